@@ -103,6 +103,7 @@ def _clean_message(ctx: Context, message: Message, chars: int) -> Message:
         ),
         tool_call_id=_name(message.tool_call_id),
         is_error=message.is_error,
+        corrects=message.corrects,
         expert=message.expert and _text(ctx, message.expert, chars),
     )
 

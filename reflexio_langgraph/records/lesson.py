@@ -27,6 +27,8 @@ class Advice(Record):
     wordings: tuple[str, ...] = ()
     """More wordings of the situation. They help to find the lesson; no model is shown them."""
     source: Source = "user"
+    reworded: bool = False
+    """A model or our code put `do` into words, so it is no quotation of its source."""
     standing: bool = False
     """Applies to every request, as a language or a unit does."""
     topic: str | None = None

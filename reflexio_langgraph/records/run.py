@@ -29,11 +29,13 @@ class Message(Record):
     content: str = ""
     id: str | None = None
     name: str | None = None
-    """On a tool result, the tool's name."""
+    """On a tool result, the tool's name; on a user's turn, the speaker's, if it was given."""
     tool_calls: tuple[ToolCall, ...] = ()
     tool_call_id: str | None = None
     is_error: bool = False
     """A tool result that its source marked as an error."""
+    corrects: bool = False
+    """A user's turn that came with stopping the agent or rejecting its tool call."""
     expert: str | None = None
     """On an assistant's turn, what an expert would have said instead."""
 

@@ -1,0 +1,1 @@
+"""All that knows English or the form of a text."""
