@@ -1,9 +1,10 @@
 """What becomes of lessons: consolidation, promotion, review, retention and erasure."""
 
-from reflexio_langgraph.governance.consolidation import consolidate
+from reflexio_langgraph.governance.consolidation import Decided, consolidate
 from reflexio_langgraph.governance.dossier import Dossier
 from reflexio_langgraph.governance.erasure import forget
 from reflexio_langgraph.governance.lifecycle import withdraw
+from reflexio_langgraph.governance.neighbours import related
 from reflexio_langgraph.governance.promotion import promote
 from reflexio_langgraph.governance.retention import sweep
 from reflexio_langgraph.governance.review import Review
@@ -11,6 +12,6 @@ from reflexio_langgraph.governance.skills import export_skill
 from reflexio_langgraph.governance.transfer import export, restore
 
 __all__ = [
-    "Dossier", "Review", "consolidate", "export", "export_skill", "forget", "promote", "restore",
-    "sweep", "withdraw",
+    "Decided", "Dossier", "Review", "consolidate", "export", "export_skill", "forget", "promote",
+    "related", "restore", "sweep", "withdraw",
 ]  # fmt: skip

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable
 from datetime import datetime
+from typing import NamedTuple
 
 from reflexio_langgraph.context import Context
 from reflexio_langgraph.governance.comparison import Judge, Relation, read
+from reflexio_langgraph.governance.comparison.advice import is_incompatible
 from reflexio_langgraph.governance.conflicts import open_conflict
 from reflexio_langgraph.governance.lifecycle import deactivate, queue_recount
-from reflexio_langgraph.governance.neighbours import LEARNING, NEIGHBOURS, nearest
+from reflexio_langgraph.governance.neighbours import LEARNING, NEIGHBOURS, current, nearest
 from reflexio_langgraph.governance.precedence import defer_to_playbooks
 from reflexio_langgraph.governance.retention import enforce_cap
 from reflexio_langgraph.ledger import Transaction
@@ -19,11 +21,20 @@ MAX_TAGS = 32
 _MODEL_CALLS = 2
 
 
-def consolidate(ctx: Context, tx: Transaction, lesson: Lesson) -> Lesson:
+class Decided(NamedTuple):
+    """What the model that read a lesson made of the user's others. With neither id, it is new."""
+
+    repeats: str | None = None
+    replaces: str | None = None
+
+
+def consolidate(
+    ctx: Context, tx: Transaction, lesson: Lesson, decided: Decided | None = None
+) -> Lesson:
     """Store a new lesson of one user, and return the lesson that now holds its evidence."""
     tx.take_turns(lesson.user_id)
     lesson = lesson.replace(wordings=_wordings(lesson.when, lesson.wordings))
-    twin, rivals = _compare(ctx, tx, lesson)
+    twin, rivals = _compare(ctx, tx, lesson, decided)
     if twin and _holds(twin, lesson.evidence[0]):
         return twin
     run_ids = [each.run_id for each in lesson.evidence if each.run_id]
@@ -58,10 +69,10 @@ def consolidate(ctx: Context, tx: Transaction, lesson: Lesson) -> Lesson:
 
 
 def _compare(
-    ctx: Context, tx: Transaction, lesson: Lesson
+    ctx: Context, tx: Transaction, lesson: Lesson, decided: Decided | None
 ) -> tuple[Lesson | None, list[tuple[Lesson, Relation]]]:
     """The user's lesson that says the same, if any, and their active ones that disagree."""
-    judge = Judge(ctx, calls=_MODEL_CALLS)
+    judge = Judge(ctx, calls=0 if decided else _MODEL_CALLS)
     twins: list[Lesson] = []
     rivals: list[tuple[Lesson, Relation]] = []
     for other in _neighbours(ctx, tx, lesson):
@@ -73,6 +84,15 @@ def _compare(
             twins.append(stored)
         elif stored.status == "active":
             rivals.append((stored, relation))
+    if decided:
+        rivals = []
+        for other in current(tx, filter(None, decided)):
+            if other.user_id != lesson.user_id:
+                continue
+            if other.id == decided.repeats and not is_incompatible(lesson.do, other.do):
+                twins.insert(0, other)
+            elif other.id == decided.replaces and other.status == "active" and other not in twins:
+                rivals.append((other, Relation.CONFLICT))
     return min(twins, key=lambda twin: twin.status != "active", default=None), rivals
 
 
