@@ -1,16 +1,23 @@
 """The default embedder: MiniLM on onnxruntime, with no service and no torch."""
 
+from __future__ import annotations
+
 import hashlib
 import os
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple, TypeGuard
 
 from langchain_core.embeddings import Embeddings
 
 from reflexio_langgraph.errors import EmbeddingError, InputError
 from reflexio_langgraph.models.encoder import Source, load_encoder
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
 
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
 # Pinned, because stored vectors are comparable only with those of the very same weights.
@@ -28,6 +35,14 @@ MAX_CHARS = 16 * WINDOW_TOKENS * MAX_WINDOWS  # Far more than the windows can ho
 # Only bulk work, where the speed is worth that, is batched.
 BULK_WINDOWS = 64
 BATCH_TOKENS = 256
+
+
+class Window(NamedTuple):
+    """As much of a text as the model reads at once."""
+
+    text: str
+    place: int
+    tokens: list[int]
 
 
 class MiniLMEmbeddings(Embeddings):
@@ -75,24 +90,42 @@ class MiniLMEmbeddings(Embeddings):
         """A text's vector is the mean over its tokens, read a window at a time."""
         import numpy as np
 
+        totals: dict[str, np.ndarray] = {}
+        for window, states in self._read(texts):
+            totals[window.text] = totals.get(window.text, 0) + states.sum(axis=0)
+        return [(totals[text] / np.linalg.norm(totals[text])).tolist() for text in texts]
+
+    def _token_vectors(self, texts: list[str]) -> list[NDArray[np.float32]]:
+        """A row for each token of each text, marks included. Their sum points along its vector."""
+        import numpy as np
+
+        parts = defaultdict(list)
+        for window, states in sorted(self._read(texts), key=lambda read: read[0].place):
+            parts[window.text].append(states)
+        return [np.concatenate(parts[text]) for text in texts]
+
+    def _read(self, texts: list[str]) -> Iterator[tuple[Window, NDArray[np.float32]]]:
+        """Run the model on every window of the distinct texts, in no particular order."""
         if isinstance(texts, str) or not all(isinstance(text, str) for text in texts):
             raise InputError(f"Only a list of strings can be embedded, not {texts!r:.60}.")
         if not texts:
-            return []
+            return
         encoder = load_encoder(self._source)
         windows = [
-            (text, window)
+            Window(text, place, tokens)
             for text in dict.fromkeys(texts)
-            for window in split_windows(encoder.tokens(text, MAX_CHARS))
+            for place, tokens in enumerate(split_windows(encoder.tokens(text, MAX_CHARS)))
         ]
-        totals: dict[str, np.ndarray] = {}
         for batch in batch_by_length(windows):
-            states = encoder.run([window for _, window in batch])
+            states = encoder.run([window.tokens for window in batch])
             if states.ndim != 3:
                 raise EmbeddingError(f"{self._source.name} gives no vector for each token.")
-            for (text, _), total in zip(batch, states.sum(axis=1), strict=True):
-                totals[text] = totals.get(text, 0) + total
-        return [(totals[text] / np.linalg.norm(totals[text])).tolist() for text in texts]
+            yield from zip(batch, states, strict=True)
+
+
+def is_default_minilm(embedder: object) -> TypeGuard[MiniLMEmbeddings]:
+    """Whether an embedder runs the default weights, from the hub or from a copy in a folder."""
+    return isinstance(embedder, MiniLMEmbeddings) and embedder.model_id == DEFAULT_MODEL
 
 
 def split_windows(tokens: list[int]) -> list[list[int]]:
@@ -108,11 +141,11 @@ def split_windows(tokens: list[int]) -> list[list[int]]:
     return [[start, *body[at : at + size], end] for at in range(0, len(body), size)]
 
 
-def batch_by_length(windows: list[tuple[str, list[int]]]) -> Iterator[list[tuple[str, list[int]]]]:
+def batch_by_length(windows: list[Window]) -> Iterator[list[Window]]:
     """Group windows of exactly one length, so that nothing is ever padded."""
     by_length = defaultdict(list)
-    for text, window in windows:
-        by_length[len(window)].append((text, window))
+    for window in windows:
+        by_length[len(window.tokens)].append(window)
     for length, group in by_length.items():
         size = max(1, BATCH_TOKENS // length) if len(windows) >= BULK_WINDOWS else 1
         for at in range(0, len(group), size):

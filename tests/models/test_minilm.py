@@ -14,7 +14,9 @@ from reflexio_langgraph.models.minilm import (
     DEFAULT_SOURCE,
     MAX_WINDOWS,
     WINDOW_TOKENS,
+    Window,
     batch_by_length,
+    is_default_minilm,
     split_windows,
 )
 from tests.models.tiny_model import write_cross_encoder, write_embedder
@@ -38,6 +40,15 @@ def test_a_text_among_a_few_gets_exactly_its_own_vector():
     assert minilm.embed_documents(texts) == [minilm.embed_query(text) for text in texts]
 
 
+def test_token_vectors_sum_to_the_texts_vector():
+    texts = ["red apple", "", "trains " * 300, "red apple"]
+    tokens = minilm._token_vectors(texts)
+    assert [rows.shape for rows in tokens] == [(4, 384), (2, 384), (304, 384), (4, 384)]
+    assert {rows.dtype.name for rows in tokens} == {"float32"}
+    for rows, vector in zip(tokens, minilm.embed_documents(texts), strict=True):
+        assert rows.sum(axis=0) / np.linalg.norm(rows.sum(axis=0)) @ vector == pytest.approx(1)
+
+
 def test_a_text_in_bulk_gets_nearly_its_own_vector():
     texts = [f"Send invoice {n} {'today ' * (n % 3)}" for n in range(80)]
     alone = np.array([minilm.embed_query(text) for text in texts])
@@ -45,9 +56,9 @@ def test_a_text_in_bulk_gets_nearly_its_own_vector():
 
 
 def test_bulk_work_is_batched_with_no_padding():
-    windows = [(str(n), [0] * (5 + n % 2)) for n in range(80)]
+    windows = [Window(str(n), 0, [0] * (5 + n % 2)) for n in range(80)]
     batches = list(batch_by_length(windows))
-    assert [{len(window) for _, window in batch} for batch in batches] == [{5}, {6}]
+    assert [{len(window.tokens) for window in batch} for batch in batches] == [{5}, {6}]
     assert sum(map(len, batches)) == 80
 
 
@@ -95,6 +106,7 @@ def test_a_copy_in_a_folder_is_the_same_model(tmp_path, monkeypatch):
     copy = MiniLMEmbeddings()
     assert tmp_path.name in repr(copy)
     assert copy.model_id == minilm.model_id
+    assert is_default_minilm(copy) and is_default_minilm(minilm)
     assert copy.embed_query("hello") == minilm.embed_query("hello")
 
 
@@ -102,6 +114,7 @@ def test_other_weights_are_another_model(tmp_path):
     six, eight = (MiniLMEmbeddings(write_embedder(tmp_path / str(n), n)) for n in (6, 8))
     assert len({six.model_id, eight.model_id, minilm.model_id}) == 3
     assert (six.dims, eight.dims) == (6, 8)
+    assert not is_default_minilm(six)
 
 
 def test_a_bad_folder_is_named_and_works_once_mended(tmp_path):
