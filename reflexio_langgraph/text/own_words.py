@@ -1,0 +1,44 @@
+"""Telling what a user wrote from what they pasted or quoted, as far as its form shows."""
+
+import re
+
+from reflexio_langgraph.limits import clip
+from reflexio_langgraph.text.sentences import FENCED
+
+SCAN_CHARS = 20_000
+"""Bounds the work on a paste. A user's own words sit at one end of it."""
+
+_PASTED = re.compile(
+    rf"""
+      (?P<code>{FENCED})
+    | ^[ ]{{0,3}}>.*$
+    | ^(?:from:|subject:|dear\ |-{{3,}}|begin\ forwarded)[\s\S]*
+    | ^[ ]*<(?P<tag>[a-z][\w-]*)[^<>\n]{{0,200}}>[\s\S]*?(?:</(?P=tag)>|\Z)
+    | <(?P<inline>[a-z][\w-]*)>[^<]{{24,}}</(?P=inline)>
+    | \"\"\"[\s\S]*?(?:\"\"\"|\Z)
+    | ["“][^"“”]{{160,}}["”]
+    """,
+    re.IGNORECASE | re.MULTILINE | re.VERBOSE,
+)
+_QUOTED = re.compile(r"""["“«][^"“”«»\n]{1,160}["”»]|(?<!\w)'[^'\n]{1,160}'(?!\w)""")
+_ACKNOWLEDGEMENT = re.compile(
+    r"(?:\W|_|\b(?:ok(?:ay)?|k|yes|yeah|yep|yup|sure|thanks?|thank you|thx|ty|cheers|great|good"
+    r"|perfect|cool|nice|awesome|alright|got it|sounds good|go ahead|continue|please|so much"
+    r"|very much|a lot|hi|hello|hey|bye|goodbye)\b)*+",
+    re.IGNORECASE,
+)
+
+
+def own_words(text: str) -> str:
+    """The text without mail, block quotations and documents. Code stays: a rule may hold some."""
+    return _PASTED.sub(lambda found: found["code"] or "\n", clip(text, SCAN_CHARS)).strip()
+
+
+def prose(text: str) -> str:
+    """The text with its code blocks and quotations emptied. A rule may hold one, but not be one."""
+    return _QUOTED.sub('"this"', re.sub(FENCED, " `code` ", text)).strip()
+
+
+def is_acknowledgement(text: str) -> bool:
+    """Whether it is no more than a greeting, a "yes" or thanks."""
+    return _ACKNOWLEDGEMENT.fullmatch(text) is not None
