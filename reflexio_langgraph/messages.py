@@ -27,6 +27,14 @@ _ROLES: dict[str, Role] = {
     "function": "tool",
 }
 _MEDIA = {"image", "image_url", "audio", "input_audio", "input_image", "video", "file", "document"}
+# How LangChain's middleware, deepagents and Claude Code mark a user's turn that they wrote.
+_SOFTWARE_FLAGS = ("lc_source", "read_file_media_result", "isMeta", "isCompactSummary")
+_SUMMARY_OPENINGS = (
+    "Here is a summary of the conversation to date:",
+    "You are in the middle of a conversation that has been summarized.",
+    "Summary of the conversation so far:",
+    "This session is being continued from a previous conversation",
+)
 
 
 def read_messages(messages: Iterable[MessageLike]) -> list[Message]:
@@ -59,6 +67,14 @@ def read_request(request: str | Iterable[MessageLike]) -> list[Message]:
     return messages
 
 
+def written_by_software(message: MessageLike) -> bool:
+    """Whether a message in the user's role is a summary or a notice that nobody typed."""
+    fields = _fields(message)
+    marks = {**fields, **(fields.get("additional_kwargs") or {})}
+    opening = text_of(fields.get("content")).lstrip()
+    return any(map(marks.get, _SOFTWARE_FLAGS)) or opening.startswith(_SUMMARY_OPENINGS)
+
+
 def text_of(content: Any) -> str:
     """The text in a message's content, which may be a list of blocks."""
     if content is None or isinstance(content, str):
@@ -82,7 +98,7 @@ def as_openai(message: Message) -> dict[str, Any]:
             }
             for call in message.tool_calls
         ]
-    extras = message.model_dump(include={"name", "tool_call_id", "is_error", "expert"})
+    extras = message.model_dump(include={"name", "tool_call_id", "is_error", "corrects", "expert"})
     return written | {name: value for name, value in extras.items() if value}
 
 
@@ -109,13 +125,14 @@ def _read(raw: Any) -> Iterator[Message]:
     text = text_of(content)
     if text or not results:
         yield Message(
-            role=role,
+            role="system" if role == "user" and written_by_software(fields) else role,
             content=text,
             id=_id(fields.get("id")),
             name=_id(fields.get("name")),
             tool_calls=tuple(map(_tool_call, _calls(fields, blocks))),
             tool_call_id=_id(fields.get("tool_call_id")),
             is_error=fields.get("status") == "error" or bool(fields.get("is_error")),
+            corrects=role == "user" and fields.get("corrects") is True,
             expert=text_of(fields.get("expert")) or None,
         )
 

@@ -77,3 +77,20 @@ def test_a_bad_message_is_reported_with_its_number(bad, cause):
 def test_content_of_the_applications_own_making_never_raises():
     assert text_of([{"type": None}, {"type": ["a"]}, "Hello"]) == "Hello"
     assert text_of({(1, 2): "cell", "name": "grid"}) == '{"name": "grid"}'
+
+
+def test_a_users_message_keeps_its_speakers_name():
+    said = [HumanMessage("Hi", name="ann"), {"role": "user", "name": "bob", "content": "Hi"}]
+    assert [message.name for message in read_messages(said)] == ["ann", "bob"]
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        HumanMessage("Task 42 finished.", additional_kwargs={"lc_source": "async_subagent"}),
+        ("user", "Here is a summary of the conversation to date:\n\nShe is vegan."),
+        {"role": "user", "content": "Follow this skill.", "isMeta": True},
+    ],
+)
+def test_what_software_wrote_in_the_users_role_is_a_system_message(message):
+    assert [each.role for each in read_messages([message])] == ["system"]
