@@ -10,17 +10,16 @@ from langchain_core.runnables import ensure_config
 from langchain_core.tools import BaseTool, StructuredTool
 from pydantic import Field
 
+from reflexio_langgraph.concurrency import Flow, adrive, drive, load_models, write
 from reflexio_langgraph.context import Context
 from reflexio_langgraph.errors import InputError
 from reflexio_langgraph.learning.intake import teach
 from reflexio_langgraph.limits import check_lesson_text
-from reflexio_langgraph.nodes import deadlines
 from reflexio_langgraph.nodes.caller import identify
 from reflexio_langgraph.nodes.internals import locate
 from reflexio_langgraph.nodes.live import LiveRun
 from reflexio_langgraph.nodes.lookup import runs_around
 from reflexio_langgraph.nodes.trail import Trail
-from reflexio_langgraph.nodes.waiting import Flow, adrive, drive
 from reflexio_langgraph.records import Lesson, Record
 
 
@@ -63,8 +62,8 @@ def make_tools(ctx: Context) -> list[BaseTool]:
             )
         except InputError as error:
             return f"Not saved: {error}"
-        yield from deadlines.load_models(live.ctx)
-        saved = yield from deadlines.write(live.ctx, lambda: teach(live.ctx, lesson))
+        yield from load_models(live.ctx)
+        saved = yield from write(live.ctx, lambda: teach(live.ctx, lesson))
         return "Saved, as unverified." if saved else "Memory is unavailable now. Go on."
 
     return [_tool("search_lessons", _Search, search), _tool("propose_lesson", _Proposal, propose)]

@@ -6,12 +6,12 @@ from typing import Any
 from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
 from langgraph.runtime import Runtime
 
+from reflexio_langgraph.concurrency import Flow, adrive, drive
 from reflexio_langgraph.context import Context
 from reflexio_langgraph.nodes.lookup import is_wrapped, join_or_begin, place_of
 from reflexio_langgraph.nodes.steps import evaluate, reflect
 from reflexio_langgraph.nodes.undelivered import Undelivered
 from reflexio_langgraph.nodes.verdicts import Evaluator, check_evaluator
-from reflexio_langgraph.nodes.waiting import Flow, adrive, drive
 
 Request = ModelRequest[Any]
 Response = ModelResponse[Any]

@@ -15,10 +15,10 @@ from langchain_core.messages import BaseMessage
 from langchain_core.prompt_values import PromptValue
 from langchain_core.runnables import RunnableConfig
 
+from reflexio_langgraph.concurrency import Flow, adrive, drive
 from reflexio_langgraph.nodes.internals import locate
 from reflexio_langgraph.nodes.lookup import attach_lessons, observers, runs_around
 from reflexio_langgraph.nodes.observer import is_middleware
-from reflexio_langgraph.nodes.waiting import Flow, adrive, drive
 
 _PROMPTS = (str, list, tuple, BaseMessage, PromptValue)
 

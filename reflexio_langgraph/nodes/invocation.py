@@ -11,6 +11,7 @@ from langgraph.errors import GraphBubbleUp, ParentCommand
 from langgraph.pregel import Pregel
 from langgraph.types import Command
 
+from reflexio_langgraph.concurrency import Flow
 from reflexio_langgraph.context import Context
 from reflexio_langgraph.nodes import chat
 from reflexio_langgraph.nodes.caller import identify
@@ -23,7 +24,6 @@ from reflexio_langgraph.nodes.retry import Retries
 from reflexio_langgraph.nodes.trail import Trail
 from reflexio_langgraph.nodes.undelivered import Undelivered
 from reflexio_langgraph.nodes.verdicts import Evaluator
-from reflexio_langgraph.nodes.waiting import Flow
 from reflexio_langgraph.records.run import Ending
 
 Graph: TypeAlias = Pregel[Any, Any, Any, Any]

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from reflexio_langgraph.concurrency import Call, Flow, write
 from reflexio_langgraph.learning.intake import save_run
 from reflexio_langgraph.ledger import Transaction
-from reflexio_langgraph.nodes import chat, deadlines
+from reflexio_langgraph.nodes import chat
 from reflexio_langgraph.nodes.caller import Caller
 from reflexio_langgraph.nodes.delivery import Delivery
 from reflexio_langgraph.nodes.recollection import Recollection
@@ -14,7 +15,6 @@ from reflexio_langgraph.nodes.seen import holds
 from reflexio_langgraph.nodes.threads import Sent, ThreadLog
 from reflexio_langgraph.nodes.trail import Trail, readable, with_context
 from reflexio_langgraph.nodes.verdicts import Evaluator, judge
-from reflexio_langgraph.nodes.waiting import Call, Flow
 from reflexio_langgraph.records import Draft, Given, Lesson, Message, Run, Verdict, new_id, now
 from reflexio_langgraph.records.run import Ending
 
@@ -64,9 +64,7 @@ class LiveRun:
         if log and sent != self._kept and (sent.attachments or sent.seals):
             self._kept = sent
             ledger = self.ctx.ledger
-            yield from deadlines.write(
-                self.ctx, lambda: ledger.transact(lambda tx: log.save(tx, sent))
-            )
+            yield from write(self.ctx, lambda: ledger.transact(lambda tx: log.save(tx, sent)))
 
     def record(
         self, output: Any, ending: Ending = "finished", error: str | None = None
@@ -126,8 +124,8 @@ class LiveRun:
             save_run(ctx, linked, also=save_thread)
 
         if not self.caller.learn:
-            yield from deadlines.write(ctx, lambda: ctx.ledger.transact(save_thread))
-        elif (yield from deadlines.write(ctx, save_both)):
+            yield from write(ctx, lambda: ctx.ledger.transact(save_thread))
+        elif (yield from write(ctx, save_both)):
             yield Call(ctx.wake)
 
     def start_again(self, trail: Trail, reflections: Sequence[Lesson]) -> None:

@@ -6,6 +6,7 @@ from weakref import WeakKeyDictionary
 
 from langchain_core.runnables import Runnable, RunnableConfig
 
+from reflexio_langgraph.concurrency import Flow, adrive, drive
 from reflexio_langgraph.context import Context
 from reflexio_langgraph.errors import ConfigurationError
 from reflexio_langgraph.nodes import chat
@@ -15,7 +16,6 @@ from reflexio_langgraph.nodes.live import LiveRun
 from reflexio_langgraph.nodes.observer import Observer
 from reflexio_langgraph.nodes.payloads import messages_in, split_request
 from reflexio_langgraph.nodes.trail import Trail
-from reflexio_langgraph.nodes.waiting import Flow, adrive, drive
 
 if TYPE_CHECKING:
     from langchain_core.prompt_values import PromptValue

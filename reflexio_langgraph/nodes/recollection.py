@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from reflexio_langgraph import retrieval
+from reflexio_langgraph.concurrency import Flow, RecallDeadline, load_models
 from reflexio_langgraph.nodes.caller import Caller
-from reflexio_langgraph.nodes.deadlines import RecallDeadline, load_models
 from reflexio_langgraph.nodes.threads import Past, ThreadLog
-from reflexio_langgraph.nodes.waiting import Flow
 from reflexio_langgraph.records import Message, Recall, Run
 
 

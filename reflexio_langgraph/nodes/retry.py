@@ -1,9 +1,9 @@
 """Reflexion's loop: after a failed attempt, reflect and decide whether to try again."""
 
+from reflexio_langgraph.concurrency import Call, Flow
 from reflexio_langgraph.context import Context
 from reflexio_langgraph.learning import extraction
 from reflexio_langgraph.learning.cleaning import clean_run, clean_verdict
-from reflexio_langgraph.nodes.waiting import Call, Flow
 from reflexio_langgraph.records import Draft, Lesson, Run, Verdict
 
 # Reflexion (Shinn et al., 2023) keeps the last one to three.

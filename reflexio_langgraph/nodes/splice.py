@@ -9,13 +9,13 @@ from langgraph.constants import END, START
 from langgraph.graph import StateGraph
 from langgraph.types import Command
 
+from reflexio_langgraph.concurrency import Flow
 from reflexio_langgraph.context import Context
 from reflexio_langgraph.errors import ConfigurationError
 from reflexio_langgraph.nodes.internals import Place
 from reflexio_langgraph.nodes.live import LiveRun
 from reflexio_langgraph.nodes.steps import Nodes, Step, evaluate, pre_retrieval
 from reflexio_langgraph.nodes.verdicts import Evaluator, check_evaluator
-from reflexio_langgraph.nodes.waiting import Flow
 
 Builder = StateGraph[Any, Any, Any, Any]
 B = TypeVar("B", bound=Builder)

@@ -6,13 +6,13 @@ from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 
+from reflexio_langgraph.concurrency import Flow, adrive, drive
 from reflexio_langgraph.context import Context
 from reflexio_langgraph.nodes.internals import Place
 from reflexio_langgraph.nodes.live import LiveRun
 from reflexio_langgraph.nodes.lookup import MemoryNode, end, join_or_begin, owns, place_of
 from reflexio_langgraph.nodes.undelivered import Undelivered
 from reflexio_langgraph.nodes.verdicts import Evaluator, check_evaluator
-from reflexio_langgraph.nodes.waiting import Flow, adrive, drive
 
 Action = Callable[[LiveRun, Place, Any], Flow[Any]]
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Awaitable, Callable
 
+from reflexio_langgraph.concurrency import Call, Flow
 from reflexio_langgraph.context import Context
 from reflexio_langgraph.errors import ConfigurationError
 from reflexio_langgraph.learning.evaluation import as_verdict
-from reflexio_langgraph.nodes.waiting import Call, Flow
 from reflexio_langgraph.records import Run, Verdict
 
 Judgement = bool | float | Verdict | None

@@ -11,13 +11,13 @@ from langgraph.constants import END, START
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.pregel import Pregel
 
+from reflexio_langgraph.concurrency import adrive, drive
 from reflexio_langgraph.context import Context
 from reflexio_langgraph.errors import ConfigurationError
 from reflexio_langgraph.nodes.invocation import Graph, Invocation, Wrapping
 from reflexio_langgraph.nodes.observer import is_middleware
 from reflexio_langgraph.nodes.payloads import Task
 from reflexio_langgraph.nodes.verdicts import Evaluator, check_evaluator
-from reflexio_langgraph.nodes.waiting import adrive, drive
 
 G = TypeVar("G", bound=Graph)
 

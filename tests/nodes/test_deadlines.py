@@ -9,7 +9,7 @@ import pytest
 from langgraph.checkpoint.memory import InMemorySaver
 
 from reflexio_langgraph import Settings
-from reflexio_langgraph.nodes.waiting import Pool
+from reflexio_langgraph.concurrency import Pool
 from reflexio_langgraph.testing import HashEmbeddings
 from tests.nodes.graphs import DO, KEY, REQUEST, WAYS, WHEN, ask, config, fitted, saying, shown
 

@@ -1,7 +1,9 @@
-"""Logic written once, and waited for by a thread or by an event loop.
+"""Logic written once for threads and event loops, and the deadlines of a run.
 
 A `Flow` is a generator that yields each blocking `Call` and is sent its result, or thrown its
 error. `drive` and `adrive` are the only places where sync and async differ.
+
+A run waits for memory only so long. What goes wrong is logged and counted, and never raised.
 """
 
 import asyncio
@@ -10,6 +12,7 @@ import inspect
 import os
 import queue
 import threading
+import time
 from collections.abc import Awaitable, Callable, Generator
 from concurrent import futures
 from dataclasses import dataclass
@@ -17,11 +20,15 @@ from typing import Any, TypeAlias, TypeVar
 
 from langchain_core.runnables.config import var_child_runnable_config
 
+from reflexio_langgraph.context import Context
+
 T = TypeVar("T")
 
 # A hung database can hold a pool's threads and this many queued calls, and no more.
 _BACKLOG = 2_000
 _IDLE_SECONDS = 30.0
+# Recall may wait for a provider. Saves queue for one database, where more threads only contend.
+_THREADS = {"recall": 32, "save": 8}
 
 
 class Pool:
@@ -177,3 +184,59 @@ def _outside_the_graph() -> contextvars.Context:
     context = contextvars.copy_context()
     context.run(var_child_runnable_config.set, None)
     return context
+
+
+class RecallDeadline:
+    """One allowance of waiting, shared by the steps of a recall."""
+
+    def __init__(self, ctx: Context) -> None:
+        self._ctx = ctx
+        self._left = ctx.settings.recall_deadline
+
+    def wait_for(self, work: Callable[[], T]) -> Flow[T | None]:
+        if self._left <= 0:
+            return None
+        started = time.monotonic()
+        try:
+            result: T = yield TimedCall(work, _pool(self._ctx, "recall"), self._left)
+        except Exception as error:  # noqa: BLE001 - the agent answers without its lessons
+            self._ctx.fault("recall", error)
+            return None
+        finally:
+            self._left -= time.monotonic() - started
+        return result
+
+
+def write(ctx: Context, work: Callable[[], object]) -> Flow[bool]:
+    """Say whether a write landed in time. One that is late may still land."""
+
+    def land() -> None:
+        work()
+        ctx.counters.save()  # With the worker off, no other process would hear of our faults.
+
+    try:
+        yield TimedCall(land, _pool(ctx, "save"), ctx.settings.save_deadline, late=ctx.wake)
+    except Exception as error:  # noqa: BLE001 - the agent's answer must still get out
+        ctx.fault("save", error)
+        return False
+    return True
+
+
+def load_models(ctx: Context) -> Flow[None]:
+    """Load the local models once, outside any deadline. Should that fail, later tries have one."""
+    if ctx.caches.get("models_loaded"):
+        return
+    try:
+        for model in (ctx.embedder, ctx.reranker):
+            if load := getattr(model, "load", None):
+                yield Call(load)
+    except Exception as error:  # noqa: BLE001 - the agent answers without its lessons
+        ctx.fault("recall", error)
+    ctx.caches["models_loaded"] = True
+
+
+def _pool(ctx: Context, name: str) -> Pool:
+    """Saves have threads of their own, since a locked database still serves reads."""
+    key = f"{name}_pool"
+    pool: Pool = ctx.caches.get(key) or ctx.caches.setdefault(key, Pool(_THREADS[name]))
+    return pool
