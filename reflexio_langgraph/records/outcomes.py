@@ -18,6 +18,11 @@ class Given(Record):
     withheld: bool = False
     randomised: bool = False
     """Chance decided whether it was withheld, so the run can be compared with its like."""
+    nodes: tuple[str, ...] = ()
+    """The graph's nodes whose model received it, such as `answer` or `tools/researcher/model`.
+
+    Empty if that is unknown, as for a published conversation.
+    """
 
 
 class Use(Record):
