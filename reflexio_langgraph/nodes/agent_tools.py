@@ -49,7 +49,7 @@ def make_tools(ctx: Context) -> list[BaseTool]:
 
     def propose(when: str, do: str) -> Flow[str]:
         live = _run(ctx)
-        if not live.caller.learn or live.caller.user_id is None:
+        if not live.caller.learn or live.caller.dry_run or live.caller.user_id is None:
             return "Not saved: nothing is learned from this run."
         try:
             lesson = Lesson(

@@ -11,6 +11,7 @@ from langchain_core.runnables import RunnableConfig
 from reflexio_langgraph.context import Context
 from reflexio_langgraph.errors import ConfigurationError, InputError
 from reflexio_langgraph.limits import check_id, check_names
+from reflexio_langgraph.nodes.dry_run import DryRun, current
 from reflexio_langgraph.nodes.internals import runtime_of
 
 logger = logging.getLogger(__name__)
@@ -28,6 +29,13 @@ class Caller:
     learn: bool
     agent_version: str | None
     tags: tuple[str, ...]
+    dry_run: DryRun | None
+
+    @property
+    def replayed(self) -> DryRun | None:
+        """The dry run, if it is this agent's lessons that it chooses."""
+        dry_run = self.dry_run
+        return dry_run if dry_run and dry_run.agent == self.ctx.ledger.agent else None
 
     def shares_memory_with(self, other: "Caller") -> bool:
         mine, theirs = self.ctx.ledger, other.ctx.ledger
@@ -49,10 +57,11 @@ def identify(ctx: Context, config: RunnableConfig, context: object = None) -> Ca
             learn=options.get("learn", True),
             agent_version=_name("agent_version", options.get("agent_version")),
             tags=check_names("tags", options.get("tags") or ()),
+            dry_run=current.get(),
         )
     except InputError as error:
         raise ConfigurationError(f"In this run's config, {error}") from error
-    if caller.user_id is None and not ctx.caches.get("warned_of_no_user"):
+    if caller.user_id is None and not caller.dry_run and not ctx.caches.get("warned_of_no_user"):
         ctx.caches["warned_of_no_user"] = True
         logger.warning(
             "A run has no user_id, so it gets playbooks only and teaches nothing. Pass "

@@ -70,7 +70,8 @@ class Invocation:
         self._observer = Observer(self._live, wrapping.inject_into)
         # An answer to an interrupt was given for one action, and must not approve another.
         keeps_own_state = is_nested(merged) and graph.checkpointer is True
-        retries = 0 if self._live.trail.resumed or keeps_own_state else wrapping.retries
+        runs_once = self._live.trail.resumed or keeps_own_state or caller.dry_run
+        retries = 0 if runs_once else wrapping.retries
         self._retries = Retries(caller.ctx, retries)
         self.thread: RunnableConfig | None = None
         """Set if retries need the checkpoint from before the first attempt."""

@@ -25,7 +25,7 @@ class LiveRun:
     def __init__(self, caller: Caller, trail: Trail, run_id: object = None) -> None:
         self.id = str(run_id) if run_id else new_id()
         self.caller, self.ctx, self.trail = caller, caller.ctx, trail
-        self._log = ThreadLog.of(caller, [*trail.earlier, *trail.asked])
+        self._log = None if caller.dry_run else ThreadLog.of(caller, [*trail.earlier, *trail.asked])
         self.recollection = Recollection(caller, self._log)
         self.looked_up: dict[str, Given] = {}
         """The lessons that the agent found with its own tool."""
@@ -109,6 +109,10 @@ class LiveRun:
         """Save the run and its thread together, and start the learning."""
         ctx, log = self.ctx, self._log
         run = run.replace(verdicts=tuple(self._verdicts), drafts=tuple(drafts))
+        if self.caller.replayed:
+            self.caller.replayed.runs.append(run)
+        if self.caller.dry_run:
+            return
         sent = self._sent(with_seals=self.trail.thought or not saw_replies)
         if self._kept and self._kept.seals == sent.seals:
             sent = replace(sent, seals=())

@@ -1,6 +1,7 @@
 """What a run reads from memory before its model is called: its thread, and its lessons."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from reflexio_langgraph import retrieval
@@ -41,7 +42,9 @@ class Recollection:
             conversation = self._conversation(messages, read[0].previous)
             return retrieval.recall(self._ctx, conversation, **self._scope())
 
-        if self._caller.recall:
+        if self._caller.replayed:
+            self.recall = self._caller.replayed.recall
+        elif self._caller.recall:
             yield from load_models(self._ctx)
             found = yield from self._deadline.wait_for(work)
             self._settle(read[0] if read else None)
@@ -63,6 +66,8 @@ class Recollection:
         def work() -> bool:
             return not retrieval.decline(self._ctx, self._request, user_id=self._caller.user_id)
 
+        if self._caller.replayed:
+            return bool(self._caller.replayed.recall.lessons)
         return bool(self._query and (yield from self._deadline.wait_for(work)))
 
     def retrieve(self) -> Flow[None]:
@@ -75,7 +80,10 @@ class Recollection:
         return (yield from self._retrieved(query, RecallDeadline(self._ctx)))
 
     def _retrieved(self, query: str, deadline: RecallDeadline) -> Flow[Recall | None]:
-        return deadline.wait_for(lambda: retrieval.retrieve(self._ctx, query, **self._scope()))
+        if self._caller.replayed:
+            return self._caller.replayed.recall
+        search = partial(retrieval.retrieve, self._ctx, query, **self._scope())
+        return (yield from deadline.wait_for(search))
 
     def _read_thread(self) -> Past:
         return self._log.load() if self._log else Past()

@@ -12,6 +12,8 @@ class Undelivered:
 
     def check(self, live: LiveRun) -> None:
         recall = live.recollection.recall
+        if live.caller.dry_run:
+            return
         if live.delivery.reached_a_model:
             self._has_delivered = True
             return
