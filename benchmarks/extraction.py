@@ -1,110 +1,145 @@
 """How well lessons are told from other turns: `python -m benchmarks.extraction --data DIR`.
 
 Every row goes through `Reflexio.publish`, and what is counted is what was stored. With `--model`,
-an LLM takes part too; `--sample` then draws that many rows of each file, with a fixed seed.
+an LLM reads the turns; `--sample` then draws that many rows of each file, with a fixed seed.
 """
 
 import argparse
 import json
 import random
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from datetime import timedelta
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
 from reflexio_langgraph import Reflexio
-from reflexio_langgraph.records import Lesson
+from reflexio_langgraph.records import Lesson, now
 from reflexio_langgraph.testing import HashEmbeddings
+from training.data import is_for_training
 
 Row = dict[str, Any]
 SEED = 5
 
 
-def read(path: Path, sample: int | None) -> list[Row]:
-    rows = [json.loads(line) for line in path.read_text(encoding="utf-8").splitlines()]
-    return random.Random(SEED).sample(rows, min(sample, len(rows))) if sample else rows
+class Scoring:
+    def __init__(self, memory: Reflexio, sample: int | None, *, verbose: bool) -> None:
+        self.memory, self._size, self._verbose = memory, sample, verbose
+
+    def sample(self, rows: list[Row]) -> list[Row]:
+        size = min(self._size or len(rows), len(rows))
+        return random.Random(SEED).sample(rows, size)
+
+    def learn(self, user: str, turns: Sequence[str], **more: Any) -> list[Lesson]:
+        """Publish turns that alternate between user and agent; the lessons that they bear out."""
+        feedback = more.pop("feedback", None)
+        messages = list(zip(cycle(("user", "assistant")), turns, strict=False))
+        run_id = self.memory.publish(messages, user_id=user, **more)
+        if feedback:
+            self.memory.feedback(run_id, **feedback)
+        if not self.memory.flush():
+            print(f"  {user}: not learned from; counted as no lesson")
+        taught = [
+            each for each in self.in_service(user) if each.id in self.memory.run(run_id).taught
+        ]
+        if self._verbose:
+            print(
+                f"    {[turn[:120] for turn in turns[::2]]}\n      {[each.do for each in taught]}"
+            )
+        return taught
+
+    def follow_up(self, row: Row) -> list[Lesson]:
+        """What the row's last turn teaches, its request aside."""
+        request, reply = (
+            row.get("request", row.get("previous_user")),
+            row.get("reply", row.get("assistant")),
+        )
+        lessons = self.learn(row["id"], [request, reply, row["user"]])
+        return [each for each in lessons if any(evidence.turn for evidence in each.evidence)]
+
+    def in_service(self, user: str) -> list[Lesson]:
+        lessons = self.memory.lessons(user_id=user)
+        return [each for each in lessons if not each.expires_at or each.expires_at > now()]
 
 
-def learn(memory: Reflexio, user: str, messages: list[Any]) -> tuple[list[Lesson], bool]:
-    """What one conversation taught, and whether it was taken to hold a correction."""
-    run_id = memory.publish(messages, user_id=user)
-    if not memory.flush():
-        print(f"  {user}: not learned from; counted as no lesson")
-    return memory.lessons(user_id=user, status=None), memory.run(run_id).corrected
+def holds(lessons: Sequence[Lesson], words: str) -> bool:
+    return any(words.casefold() in lesson.do.casefold() for lesson in lessons)
 
 
-def exchange(request: str, reply: str, said: str) -> list[tuple[str, str]]:
-    return [("user", request), ("assistant", reply), ("user", said)]
-
-
-def report(what: str, hits: Sequence[bool]) -> None:
+def report(what: str, hits: Sequence[object]) -> None:
     if hits:
-        print(f"  {what:52} {sum(hits):4} of {len(hits):<5} {sum(hits) / len(hits):6.1%}")
+        count = sum(map(bool, hits))
+        print(f"  {what:52} {count:4} of {len(hits):<5} {count / len(hits):6.1%}", flush=True)
 
 
-def standing(memory: Reflexio, rows: list[Row]) -> None:
-    taught = [
-        (row, learn(memory, row["id"], exchange(row["request"], row["reply"], row["user"]))[0])
-        for row in rows
-    ]
-    wanted = [(row, lessons) for row, lessons in taught if row["label"] == "lesson"]
-    for kind in (None, *sorted({row["kind"] for row, _ in wanted})):
-        kept = [
-            any(row["key"].lower() in lesson.do.lower() for lesson in lessons)
-            for row, lessons in wanted
-            if kind in (None, row["kind"])
-        ]
-        report(f"  {kind}" if kind else "lessons detected, with their key", kept)
-    report("other rows that yield a lesson", [bool(ls) for row, ls in taught if not row["key"]])
-    report("lessons marked as standing", [each.standing for _, ls in wanted for each in ls])
+def turns_real(scoring: Scoring, rows: list[Row]) -> None:
+    unseen = [row for row in rows if row["label"] is False and not is_for_training(row["key"])]
+    stored = [(row["source"], scoring.follow_up(row)) for row in scoring.sample(unseen)]
+    for source in sorted({source for source, _ in stored}):
+        report(f"ordinary follow-ups stored: {source}", [ls for s, ls in stored if s == source])
 
 
-def corrections(memory: Reflexio, rows: list[Row]) -> None:
-    for label in (False, True):
-        learned = [
-            learn(memory, row["id"], exchange(row["previous_user"], row["assistant"], row["user"]))
-            for row in rows
-            if row["label"] is label
-        ]
-        kinds = [{lesson.kind for lesson in lessons} for lessons, _ in learned]
-        report(f"{label} rows that yield a correction", ["correction" in each for each in kinds])
-        report(f"{label} rows that yield a lesson of any kind", [bool(each) for each in kinds])
-        report(f"{label} rows that fail the answer before them", [fails for _, fails in learned])
+def preferences(scoring: Scoring, rows: list[Row]) -> None:
+    said = [row["preference"] for row in scoring.sample(rows)]
+    report("learned from an opening turn", [scoring.learn(str(n), [t]) for n, t in enumerate(said)])
 
 
-def recovered_errors(messages: list[Row]) -> Iterator[tuple[str, str]]:
-    """The tool and the error, wherever a later call of that tool succeeded."""
-    results = [(m["name"], m["content"]) for m in messages if m["role"] == "tool"]
-    for at, (tool, result) in enumerate(results):
-        later = (text for name, text in results[at + 1 :] if name == tool)
-        if result.startswith("Error") and any(not text.startswith("Error") for text in later):
-            yield tool, result.removeprefix("Error")
+def standing_corrections(scoring: Scoring, rows: list[Row]) -> None:
+    taught = [(row["key"], scoring.follow_up(row)) for row in scoring.sample(rows)]
+    report("learned, with their key", [holds(lessons, key) for key, lessons in taught if key])
+    report("look-alikes stored", [lessons for key, lessons in taught if not key])
 
 
-def names(lesson: Lesson, tool: str, error: str) -> bool:
-    """Whether a lesson has the tool's name and every word of the error that is not an id."""
-    plain = re.findall(r"\b[a-z]+\b", error)
-    return tool in lesson.do and all(word in lesson.do for word in plain)
+def month(scoring: Scoring, rows: list[Row]) -> None:
+    """Never sampled, since a conversation builds on the user's earlier ones."""
+    rules, junk, withdrawals = [], [], []
+    for row in (row for row in rows if "turns" in row):
+        before = scoring.in_service(row["user"])
+        taught = scoring.learn(row["user"], row["turns"], feedback=row.get("feedback"))
+        after = scoring.in_service(row["user"])
+        is_english = row["tag"][:2] not in ("es", "de", "zh") or row["tag"][2:3].isalpha()
+        rules += [(holds(taught, words), is_english) for words in row["learn"] or ()]
+        if row["learn"] == []:
+            junk.append(taught)
+        withdrawals += [not holds(after, words) for words in row["unlearn"] if holds(before, words)]
+    report("rules learned", [found for found, _ in rules])
+    report("  the English ones", [found for found, is_english in rules if is_english])
+    report("chats with nothing to learn that leave junk", junk)
+    report("withdrawals honoured, of lessons that were learned", withdrawals)
 
 
-def airline(memory: Reflexio, rows: list[Row]) -> None:
-    named, leaked = [], []
-    for row in rows:
-        if errors := list(recovered_errors(row["messages"])):
-            lessons, _ = learn(memory, f"{row['task_id']}-{row['trial']}", row["messages"])
-            fixes = [lesson for lesson in lessons if lesson.kind == "strategy"]
-            named.append(any(names(fix, *error) for fix in fixes for error in errors))
-            leaked += [bool(re.search(r"\d{3}", f"{f.when}{f.do}{f.wordings}")) for f in fixes]
-    report("recoveries whose lesson names the tool and the error", named)
-    report("those lessons that hold an id or an amount", leaked)
+def reported(scoring: Scoring, rows: list[Row]) -> None:
+    right = []
+    for number, row in enumerate(rows):
+        ages = row.get("days_ago") or [0] * len(row["conversations"])
+        for said, days in zip(row["conversations"], ages, strict=True):
+            turns = [turn for each in said for turn in (each, "OK.")]
+            scoring.learn(str(number), turns, at=now() - timedelta(days))
+        lessons = scoring.in_service(str(number))
+        kept = [holds(lessons, words) for words in row["keep"]]
+        right.append(all(kept) and not any(holds(lessons, words) for words in row["gone"]))
+    report("right", right)
+    for kind in dict.fromkeys(row["kind"] for row in rows):
+        report(
+            f"  {kind}", [ok for ok, row in zip(right, rows, strict=True) if row["kind"] == kind]
+        )
+
+
+def corrections(scoring: Scoring, rows: list[Row]) -> None:
+    rows = scoring.sample(rows)
+    for label, name in ((False, "other turns"), (True, "corrections")):
+        chosen = [row for row in rows if row["label"] is label]
+        report(f"{name} stored", [scoring.follow_up(row) for row in chosen])
+        runs = [run for row in chosen for run in scoring.memory.runs(user_id=row["id"])]
+        report(f"{name} that fail the answer before them", [run.corrected for run in runs])
 
 
 BENCHMARKS = {
-    "standing_corrections": standing,
-    "corrections_sgd": corrections,
-    "corrections_ukp": corrections,
-    "corrections_coding": corrections,
-    "trajectories_tau_airline": airline,
+    **{
+        each.__name__: each
+        for each in (turns_real, preferences, standing_corrections, month, reported)
+    },
+    **{f"corrections_{name}": corrections for name in ("coding", "sgd", "ukp")},
 }
 
 
@@ -115,14 +150,16 @@ def main() -> None:
     parser.add_argument("--model", help='as for Reflexio, such as "openai:name@URL"')
     parser.add_argument("--sample", type=int, help="rows of each file")
     parser.add_argument("--other-embedder", action="store_true", help="not MiniLM")
+    parser.add_argument("--verbose", action="store_true", help="print every lesson")
     options = parser.parse_args()
     embedder = HashEmbeddings() if options.other_embedder else None
+    model = options.model and {"generation": options.model}
     for name in options.only:
         print(name)
-        with Reflexio(
-            ":memory:", model=options.model, embedder=embedder, worker="inline"
-        ) as memory:
-            BENCHMARKS[name](memory, read(options.data / f"{name}.jsonl", options.sample))
+        lines = (options.data / f"{name}.jsonl").read_text(encoding="utf-8").splitlines()
+        with Reflexio(":memory:", model=model, embedder=embedder, worker="inline") as memory:
+            scoring = Scoring(memory, options.sample, verbose=options.verbose)
+            BENCHMARKS[name](scoring, [json.loads(line) for line in lines])
 
 
 if __name__ == "__main__":

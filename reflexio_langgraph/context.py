@@ -11,10 +11,10 @@ from pydantic import BaseModel
 from reflexio_langgraph.errors import BudgetError
 from reflexio_langgraph.ledger import Counters, Ledger
 from reflexio_langgraph.limits import storable
-from reflexio_langgraph.masking import mask_secrets
 from reflexio_langgraph.models import Models, Reranker, Role
 from reflexio_langgraph.records import Draft, Job, Need, Run
 from reflexio_langgraph.settings import Settings
+from reflexio_langgraph.text.secrets import mask_secrets
 
 logger = logging.getLogger(__name__)
 

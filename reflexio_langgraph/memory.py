@@ -208,9 +208,12 @@ class Reflexio:
         """Memory for `create_agent`, on its supported hooks."""
         return nodes.middleware(self._context, evaluator=evaluator)
 
-    def tools(self) -> "list[BaseTool]":
-        """Tools with which an agent searches its lessons and proposes one."""
-        return nodes.tools(self._context)
+    def tools(self, *, manage: bool = False) -> "list[BaseTool]":
+        """Tools with which an agent searches its lessons and proposes one.
+
+        With `manage`, also tools that list the calling user's lessons and forget one.
+        """
+        return nodes.tools(self._context, manage=manage)
 
     # Recalling and learning, directly
 

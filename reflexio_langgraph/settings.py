@@ -13,7 +13,9 @@ class Settings(BaseModel):
     )
     save_deadline: float = Field(default=1.0, gt=0, description="How long a run waits to be saved.")
     max_lessons: int = Field(
-        default=3, ge=1, description="The most lessons for one request, standing ones aside."
+        default=3,
+        ge=1,
+        description="The most cases for one request. If you set it, rules count towards it too.",
     )
     token_budget: int = Field(default=600, ge=1, description="Tokens for one request's lessons.")
     standing_token_budget: int = Field(

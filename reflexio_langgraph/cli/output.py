@@ -13,7 +13,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, Any, TextIO
 
 from reflexio_langgraph.limits import visible
-from reflexio_langgraph.masking import mask_secrets
+from reflexio_langgraph.text.secrets import mask_secrets
 
 if TYPE_CHECKING:
     from rich.console import Console

@@ -121,25 +121,25 @@ def _publish(
 
 def _rehearse(options: Options, found: Iterable["Found"]) -> bool:
     from reflexio_langgraph.importers import Conversation, Problem, Summary
-    from reflexio_langgraph.importers.estimate import CallEstimate
+    from reflexio_langgraph.importers.estimate import model_calls
     from reflexio_langgraph.importers.publishing import lacks_user
 
     summary, report, totals = Summary(), _reporter(), Counter[str]()
-    with CallEstimate() as calls:
-        for each in found:
-            summary.without_user += lacks_user(each)
-            if isinstance(each, Problem):
-                summary.problems += 1
-                report(each)
-            elif options.json:
-                output.emit(each.as_json())
-            elif isinstance(each, Conversation):
-                totals.update(_sizes(each))
-                calls.add(each)
-            else:
-                totals["Ready-made lessons"] += 1
+    calls = 0.0
+    for each in found:
+        summary.without_user += lacks_user(each)
+        if isinstance(each, Problem):
+            summary.problems += 1
+            report(each)
+        elif options.json:
+            output.emit(each.as_json())
+        elif isinstance(each, Conversation):
+            totals.update(_sizes(each))
+            calls += model_calls(each)
+        else:
+            totals["Ready-made lessons"] += 1
     if not options.json:
-        estimate = f"about {calls.total:,} with --model, if all are new; none without it"
+        estimate = f"about {round(calls):,} with --model, if all are new; none without it"
         output.fields({"Conversations": 0, **totals, "Model calls": estimate})
         output.note("A dry run: nothing was written.")
     _nothing_left_out(summary, "would be")

@@ -3,7 +3,7 @@
 from reflexio_langgraph.governance.consolidation import Decided, consolidate
 from reflexio_langgraph.governance.dossier import Dossier
 from reflexio_langgraph.governance.erasure import forget
-from reflexio_langgraph.governance.lifecycle import withdraw
+from reflexio_langgraph.governance.lifecycle import take_back, withdraw
 from reflexio_langgraph.governance.neighbours import related
 from reflexio_langgraph.governance.promotion import promote
 from reflexio_langgraph.governance.retention import sweep
@@ -13,5 +13,5 @@ from reflexio_langgraph.governance.transfer import export, restore
 
 __all__ = [
     "Decided", "Dossier", "Review", "consolidate", "export", "export_skill", "forget", "promote",
-    "related", "restore", "sweep", "withdraw",
+    "related", "restore", "sweep", "take_back", "withdraw",
 ]  # fmt: skip

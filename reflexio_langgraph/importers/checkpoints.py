@@ -16,7 +16,7 @@ from reflexio_langgraph.importers.chats import conversation
 from reflexio_langgraph.importers.fields import USER, first, fold
 from reflexio_langgraph.importers.found import Conversation, Found, Problem
 from reflexio_langgraph.importers.turns import read_turns
-from reflexio_langgraph.masking import mask_secrets
+from reflexio_langgraph.text.secrets import mask_secrets
 
 _THREADS = (
     "SELECT thread_id FROM checkpoints WHERE checkpoint_ns = ''"

@@ -1,40 +1,15 @@
 """How many model calls learning from an import would take, found without making any."""
 
-from itertools import islice
-from typing import Self
-
 from reflexio_langgraph.importers.found import Conversation
-from reflexio_langgraph.learning.extraction import worth_a_call
-from reflexio_langgraph.learning.extraction.signals import MODEL_TURNS
-from reflexio_langgraph.memory import Reflexio
+from reflexio_langgraph.learning.extraction.experts import MODEL_CALLS
+from reflexio_langgraph.learning.reading import reading_calls
 from reflexio_langgraph.records import Run
+from reflexio_langgraph.settings import Settings
 
 
-class CallEstimate:
-    """Runs the free local gate over conversations, with no database behind it."""
-
-    def __init__(self) -> None:
-        self._memory = Reflexio(":memory:", worker="off")
-        self._calls = 0.0
-
-    def add(self, conversation: Conversation) -> None:
-        """One for each turn that may teach, one to reflect on a failure, and a judge's share."""
-        ctx, messages = self._memory._context, conversation.messages
-        turns = (
-            n for n, message in enumerate(messages) if message.role == "user" or message.expert
-        )
-        asked = (n for n in turns if worth_a_call(ctx, Run(messages=messages[: n + 1], start=n)))
-        self._calls += len(list(islice(asked, MODEL_TURNS)))
-        self._calls += (
-            ctx.settings.judge_rate if conversation.passed is None else not conversation.passed
-        )
-
-    @property
-    def total(self) -> int:
-        return round(self._calls)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self._memory.close()
+def model_calls(conversation: Conversation) -> float:
+    """To read its turns, to compare experts' answers, to reflect on a failure, or to judge it."""
+    messages = conversation.messages
+    experts = min(sum(bool(message.expert) for message in messages), MODEL_CALLS)
+    outcome = Settings().judge_rate if conversation.passed is None else not conversation.passed
+    return reading_calls(Run(messages=messages)) + experts + outcome

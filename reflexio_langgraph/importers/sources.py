@@ -17,7 +17,7 @@ from reflexio_langgraph.importers.json_files import read_json
 from reflexio_langgraph.importers.reflexio_database import TABLES, read_reflexio
 from reflexio_langgraph.importers.sheets import check_columns, read_sheet
 from reflexio_langgraph.limits import check_id
-from reflexio_langgraph.masking import mask_secrets
+from reflexio_langgraph.text.secrets import mask_secrets
 
 Origin = str | os.PathLike[str] | IO[bytes]
 

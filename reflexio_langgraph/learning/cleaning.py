@@ -13,9 +13,9 @@ from reflexio_langgraph.limits import (
     clip,
     storable,
 )
-from reflexio_langgraph.masking import MASK, names_a_secret
 from reflexio_langgraph.records import Advice, Draft, Message, Remark, Run, ToolCall, Verdict
 from reflexio_langgraph.retrieval import strip_lessons
+from reflexio_langgraph.text.secrets import MASK, names_a_secret
 
 A = TypeVar("A", bound=Advice)
 
@@ -24,6 +24,7 @@ _CONTEXT_TURNS = 3
 _CONTEXT_MESSAGES = 24
 _CONTEXT_CHARS = 4_000
 _ARGUMENT_DEPTH = 12
+_SECRET_CHARS = 4_096  # As long as a private key.
 # A run must fit in one stored value, with room for verdicts and for JSON's escapes.
 _RUN_BYTES = MAX_BYTES // 2
 
@@ -51,7 +52,8 @@ def clean_verdict(ctx: Context, verdict: Verdict) -> Verdict:
 
 
 def clean_remark(ctx: Context, remark: Remark) -> Remark:
-    return remark.replace(comment=_note(ctx, remark.comment), expert=_note(ctx, remark.expert))
+    texts = remark.model_dump(include={"comment", "expert", "edit"})
+    return remark.replace(**{name: _note(ctx, text) for name, text in texts.items()})
 
 
 def clean_advice(ctx: Context, advice: A) -> A:
@@ -80,6 +82,8 @@ def _first_kept(run: Run) -> int:
 def _fit(ctx: Context, messages: Sequence[Message]) -> list[Message]:
     """Clean the messages, shortening the longest ones until all fit."""
     chars = _RUN_BYTES
+    while chars >= 16 and sum(min(len(m.content), chars) for m in messages) >= _RUN_BYTES:
+        chars //= 8  # So that what will not be kept is not masked.
     while True:
         cleaned = [_clean_message(ctx, message, chars) for message in messages]
         if chars < 16 or sum(len(m.model_dump_json().encode()) for m in cleaned) <= _RUN_BYTES:
@@ -93,19 +97,18 @@ def _clean_message(ctx: Context, message: Message, chars: int) -> Message:
         content=_text(ctx, message.content, chars),
         id=_name(message.id),
         name=_name(message.name),
-        tool_calls=tuple(
-            ToolCall(
-                name=_name(call.name) or "",
-                args=_clean_value(ctx, call.args, chars, _ARGUMENT_DEPTH),
-                id=_name(call.id),
-            )
-            for call in message.tool_calls
-        ),
+        tool_calls=tuple(_clean_call(ctx, call, chars) for call in message.tool_calls),
         tool_call_id=_name(message.tool_call_id),
         is_error=message.is_error,
         corrects=message.corrects,
+        edited=message.edited and _clean_call(ctx, message.edited, chars),
         expert=message.expert and _text(ctx, message.expert, chars),
     )
+
+
+def _clean_call(ctx: Context, call: ToolCall, chars: int) -> ToolCall:
+    args = _clean_value(ctx, call.args, chars, _ARGUMENT_DEPTH)
+    return ToolCall(name=_name(call.name) or "", args=args, id=_name(call.id))
 
 
 def _clean_value(ctx: Context, value: Any, chars: int, depth: int) -> Any:
@@ -127,7 +130,11 @@ def _clean_value(ctx: Context, value: Any, chars: int, depth: int) -> Any:
 
 
 def _text(ctx: Context, text: str, chars: int) -> str:
-    # Cut last: half a secret would no longer be recognised.
+    # Each cut is made again after masking: half a secret would no longer be recognised.
+    if len(text) > chars + 4 * _SECRET_CHARS:
+        reach = chars // 2 + _SECRET_CHARS
+        head, tail = (ctx.clean(strip_lessons(end)) for end in (text[:reach], text[-reach:]))
+        return clip(f"{head[:-_SECRET_CHARS]} … {tail[_SECRET_CHARS:]}", chars)
     return clip(ctx.clean(strip_lessons(text)), chars)
 
 

@@ -1,8 +1,10 @@
 """The ways in for evidence: a finished run, a published conversation, feedback and teaching."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Sequence
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime
+from functools import partial
 from typing import NamedTuple
 
 from reflexio_langgraph.context import Context
@@ -30,6 +32,9 @@ from reflexio_langgraph.records import (
     new_id,
     now,
 )
+from reflexio_langgraph.text.terms import words
+
+_WINDOW = 200
 
 
 class Published(NamedTuple):
@@ -138,6 +143,34 @@ def add_feedback(
     return ctx.ledger.transact(save)
 
 
+def note_edits(ctx: Context, user_id: str | None, answers: Mapping[str, str]) -> None:
+    """Take AI messages, by id, that no longer read as the agent wrote them, as corrections."""
+
+    def save(tx: Transaction, message_id: str, text: str) -> None:
+        run_id = tx.run_id_of(message_id)
+        run = tx.run(run_id) if run_id else None
+        if run is None or run.user_id is None or user_id not in (None, run.user_id):
+            return
+        written = next((m.content for m in run.messages if m.id == message_id), "")
+        verdict = Verdict(score=0, source="user", failure="wrong_answer")
+        remark = clean_remark(ctx, Remark(source="user", edit=text, verdict_id=verdict.id))
+        if (
+            is_rewrite(written, remark.edit or "")
+            and (news := _with_news(run, verdict, remark)) != run
+        ):
+            _queue(ctx, tx, news.replace(corrected=True))
+
+    for message_id, text in answers.items():
+        ctx.ledger.transact(partial(save, message_id=message_id, text=text))
+
+
+def is_rewrite(written: str, text: str) -> bool:
+    """Middleware trims and redacts old messages, and marks that in brackets. A person adds words."""
+    return bool(
+        written and set(words(re.sub(r"\[.*?\]|<.*?>|\S*\*\S*", "", text))) - {*words(written)}
+    )
+
+
 def teach(ctx: Context, lesson: Lesson) -> Lesson:
     """Store a lesson that someone wrote, merged with any that says the same."""
     lesson = clean_advice(ctx, lesson)
@@ -209,29 +242,44 @@ def _with_news(run: Run, verdict: Verdict | None, remark: Remark | None) -> Run:
         if said[-1:] != [(verdict.score, verdict.reason, verdict.by)]:
             run = run.replace(verdicts=(*run.verdicts, verdict))
     if remark:
-        remarks = {(each.source, each.comment, each.expert) for each in run.remarks}
-        if (remark.source, remark.comment, remark.expert) not in remarks:
+        remarks = {(each.source, each.comment, each.expert, each.edit) for each in run.remarks}
+        if (remark.source, remark.comment, remark.expert, remark.edit) not in remarks:
             run = run.replace(remarks=(*run.remarks, remark))
     return run
 
 
 def _continue_thread(tx: Transaction, run: Run) -> Run:
-    """Mark what the thread has already taught, whether the caller resends it or not."""
-    if run.thread_id is None:
-        return run
-    thread = tx.thread(run.user_id, run.thread_id) or Thread(id=run.thread_id, user_id=run.user_id)
+    """Mark what the thread has already taught, whether the caller resends it or not.
+
+    With no thread id, a conversation is known by its opening. No turn is read twice, so that a
+    lesson that was deleted does not come back.
+    """
+    opening = next((n for n, m in enumerate(run.messages, 1) if m.role == "user"), 1)
+    thread_id = run.thread_id or f"published-{_digest(run.messages[:opening])}"
+    thread = tx.thread(run.user_id, thread_id) or Thread(id=thread_id, user_id=run.user_id)
     count, digest = len(run.messages), _digest(run.messages)
     tx.save_thread(thread.replace(last_run_id=run.id, published=count, digest=digest))
     if thread.published < count and thread.digest == _digest(run.messages[: thread.published]):
         return run.replace(start=thread.published, previous_id=thread.last_run_id)
-    previous = tx.run(thread.last_run_id) if thread.last_run_id else None
-    if previous is None or run.request in (m.content for m in previous.messages):
-        return run  # The thread's beginning, or another take on it.
+    previous = tx.run(thread.last_run_id) if thread.last_run_id and run.thread_id else None
+    if previous is None:
+        return run
+    if overlap := _overlap(previous.messages, run.messages):
+        return run.replace(start=overlap, previous_id=previous.id)
+    if run.request in (m.content for m in previous.messages):
+        return run  # Another take on it.
     return run.replace(
         messages=(*previous.messages, *run.messages),
         start=len(previous.messages),
         previous_id=previous.id,
     )
+
+
+def _overlap(earlier: Sequence[Message], later: Sequence[Message]) -> int:
+    """How many messages a sliding window has kept from the last time that it was sent."""
+    old, new = ([(m.role, m.content) for m in each] for each in (earlier, later))
+    sizes = range(min(len(old), len(new) - 1, _WINDOW), 1, -1)
+    return next((size for size in sizes if old[-size:] == new[:size]), 0)
 
 
 def _steps(run: Run) -> int:

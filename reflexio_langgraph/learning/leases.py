@@ -9,9 +9,9 @@ from datetime import timedelta
 
 from reflexio_langgraph.errors import BudgetError, StoreError
 from reflexio_langgraph.ledger import Queue
-from reflexio_langgraph.masking import mask_secrets
 from reflexio_langgraph.records import Job, now
 from reflexio_langgraph.settings import Settings
+from reflexio_langgraph.text.secrets import mask_secrets
 
 _LONGEST_BACKOFF = 3600.0
 # Longer than `flush` sits out: these tries are not counted, so it would wait for ever.

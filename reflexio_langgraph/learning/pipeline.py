@@ -1,34 +1,44 @@
-"""Learning from one run: evaluate, reflect, consolidate and credit.
+"""Learning from one run: read, evaluate, reflect, and then reconcile and credit.
 
 The slow part, which may call a model, only reads. What it finds is then applied in one
 transaction, provided that the run has not changed. The run lists what has been learned from, so
 a job that is done twice, or by two workers at once, has its effect once.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import islice
+from typing import NamedTuple
 
 from reflexio_langgraph.context import Context
-from reflexio_langgraph.governance import consolidate
+from reflexio_langgraph.governance import Decided, consolidate, take_back
 from reflexio_langgraph.learning import extraction
 from reflexio_langgraph.learning.cleaning import clean_advice, clean_verdict
 from reflexio_langgraph.learning.credit import credit
 from reflexio_langgraph.learning.evaluation import evaluate
 from reflexio_langgraph.learning.overturn import overturn
+from reflexio_langgraph.learning.reading import Taught, Withdrawn, read_comment, read_turns
 from reflexio_langgraph.ledger import Transaction
 from reflexio_langgraph.limits import clip
 from reflexio_langgraph.records import Advice, Draft, Evidence, Job, Lesson, Run, Verdict
 
 _QUOTE_CHARS = 500
+_RECENT_RUNS = 200  # How far back to look for the same edit of a tool call.
+
+
+class _New(NamedTuple):
+    lesson: Lesson
+    decided: Decided | None
 
 
 @dataclass
 class _Study:
     """A run as it will be stored, and what follows from it."""
 
+    ctx: Context
     run: Run
-    lessons: list[Lesson] = field(default_factory=list)
+    changes: list[_New | Withdrawn] = field(default_factory=list)
     against_previous: Verdict | None = None
 
     def mark(self, learned_id: str) -> bool:
@@ -37,6 +47,33 @@ class _Study:
             return False
         self.run = self.run.replace(learned=(*self.run.learned, learned_id))
         return True
+
+    def add(
+        self, found: Iterable[Draft | Taught | Withdrawn], basis: Verdict | None = None
+    ) -> None:
+        for each in found:
+            item = Taught(each) if isinstance(each, Draft) else each
+            self.changes.append(self._new(item, basis) if isinstance(item, Taught) else item)
+
+    def _new(self, taught: Taught, basis: Verdict | None) -> _New:
+        run, draft = self.run, taught.draft
+        evidence = Evidence(
+            source=draft.source,
+            quote=clip(draft.quote, _QUOTE_CHARS),
+            at=run.at,
+            user_id=run.user_id,
+            run_id=run.id,
+            turn=draft.turn,
+            verdict_id=basis and basis.id,
+        )
+        lesson = Lesson(
+            **clean_advice(self.ctx, draft).model_dump(include={*Advice.model_fields} - {"tags"}),
+            id=taught.id,
+            tags=tuple(dict.fromkeys((*draft.tags, *run.tags))),
+            user_id=run.user_id,
+            evidence=(evidence,),
+        )
+        return _New(lesson, taught.decided)
 
 
 def learn(ctx: Context, job: Job) -> None:
@@ -48,41 +85,48 @@ def learn(ctx: Context, job: Job) -> None:
 
 
 def _study(ctx: Context, run: Run) -> _Study:
-    study = _Study(run)
+    study = _Study(ctx, run)
     if study.mark(run.id):
-        _read_conversation(ctx, study)
+        if run.user_id is not None:
+            _read_conversation(study)
+        if found := evaluate(ctx, study.run):
+            study.run = study.run.replace(verdicts=(*study.run.verdicts, clean_verdict(ctx, found)))
     if run.user_id is None:
         return study
     for remark in run.remarks:
         if study.mark(remark.id):
-            found = extraction.from_remark(ctx, study.run, remark)
-            study.lessons += _lessons(ctx, run, found.drafts)
+            before = len(study.changes)
+            study.add(extraction.from_rewrite(ctx, study.run, remark))
+            study.add(read_comment(ctx, study.run, remark).items)
             # Where the person has said what was wrong, a reflection would be a guess.
-            if found.drafts and remark.verdict_id:
+            if remark.verdict_id and (remark.edit or len(study.changes) > before):
                 study.mark(remark.verdict_id)
     verdict = study.run.verdict
     if verdict and study.mark(verdict.id) and not _was_reflected_on(run, verdict):
-        found = extraction.from_verdict(ctx, study.run, verdict)
-        study.lessons += _lessons(ctx, run, found.drafts, verdict)
+        study.add(extraction.from_verdict(ctx, study.run, verdict), verdict)
     return study
 
 
-def _read_conversation(ctx: Context, study: _Study) -> None:
-    run = study.run
-    if run.user_id is not None:
-        found = extraction.from_conversation(ctx, run)
-        study.lessons += _lessons(ctx, run, found.drafts)
-        study.lessons += _proposed(ctx, run)
-        for turn in found.corrections:
-            _note_correction(study, turn)
-    if verdict := evaluate(ctx, study.run):
-        study.run = study.run.replace(verdicts=(*study.run.verdicts, clean_verdict(ctx, verdict)))
+def _read_conversation(study: _Study) -> None:
+    ctx, run = study.ctx, study.run
+    reading = read_turns(ctx, run)
+    study.add(reading.items)
+    study.add(extraction.recoveries(run))
+    study.add(extraction.from_ideal_answers(ctx, run))
+    study.add(extraction.repeated_edits(run, islice(ctx.ledger.runs(run.user_id), _RECENT_RUNS)))
+    for draft in run.drafts:  # Unless feedback has already overturned the verdict behind it.
+        basis = next((each for each in run.verdicts[:1] if each.source == draft.source), None)
+        if basis is None or run.verdict is None or basis.passed == run.verdict.passed:
+            study.add([draft], basis)
+    for turn in reading.corrections:
+        _note_correction(study, turn)
 
 
 def _note_correction(study: _Study, turn: int) -> None:
     """A correction fails the run that wrote the answer before it."""
     run = study.run
-    reason = clip(run.messages[turn].content, _QUOTE_CHARS)
+    message = run.messages[turn]
+    reason = "Its tool call was edited." if message.edited else clip(message.content, _QUOTE_CHARS)
     verdict = Verdict(score=0, source="user", failure="wrong_answer", reason=reason, at=run.at)
     if not any(message.role == "assistant" for message in run.messages[run.start : turn]):
         study.against_previous = verdict
@@ -101,45 +145,13 @@ def _was_reflected_on(run: Run, verdict: Verdict) -> bool:
     return verdict in run.verdicts[:1] and any(draft.kind == "reflection" for draft in run.drafts)
 
 
-def _proposed(ctx: Context, run: Run) -> Iterator[Lesson]:
-    """The run's own drafts, unless feedback has already overturned the verdict behind them."""
-    for draft in run.drafts:
-        basis = next((each for each in run.verdicts[:1] if each.source == draft.source), None)
-        if basis is None or run.verdict is None or basis.passed == run.verdict.passed:
-            yield from _lessons(ctx, run, [draft], basis)
-
-
-def _lessons(
-    ctx: Context, run: Run, drafts: Iterable[Draft], basis: Verdict | None = None
-) -> list[Lesson]:
-    return [
-        Lesson(
-            **clean_advice(ctx, draft).model_dump(include={*Advice.model_fields} - {"tags"}),
-            tags=tuple(dict.fromkeys((*draft.tags, *run.tags))),
-            user_id=run.user_id,
-            evidence=(
-                Evidence(
-                    source=draft.source,
-                    quote=clip(draft.quote, _QUOTE_CHARS),
-                    at=run.at,
-                    user_id=run.user_id,
-                    run_id=run.id,
-                    turn=draft.turn,
-                    verdict_id=basis and basis.id,
-                ),
-            ),
-        )
-        for draft in drafts
-    ]
-
-
 def _apply(ctx: Context, job: Job, read: Run, study: _Study, tx: Transaction) -> bool:
     if tx.run(read.id) != read:
         return False
     run = study.run
     overturn(ctx, tx, run)
     credit(ctx, tx, run)
-    taught = [consolidate(ctx, tx, lesson).id for lesson in study.lessons]
+    taught = _reconcile(ctx, tx, study)
     run = run.replace(taught=tuple(dict.fromkeys((*run.taught, *taught))))
     if run != read:
         tx.save_run(run)
@@ -148,6 +160,19 @@ def _apply(ctx: Context, job: Job, read: Run, study: _Study, tx: Transaction) ->
         tx.enqueue(ctx.job("learn", previous.id, previous.user_id))
     tx.finish(job)
     return True
+
+
+def _reconcile(ctx: Context, tx: Transaction, study: _Study) -> list[str]:
+    """Make the changes in the order in which they were said. Returns the lessons taught."""
+    held_by: dict[str | None, str] = {}  # A new lesson may have been merged into an older one.
+    for change in study.changes:
+        if isinstance(change, Withdrawn):
+            if lesson := tx.lesson(held_by.get(change.id, change.id)):
+                take_back(ctx, tx, lesson, study.run)
+            continue
+        decided = change.decided and Decided(*(held_by.get(id, id) for id in change.decided))
+        held_by[change.lesson.id] = consolidate(ctx, tx, change.lesson, decided).id
+    return list(held_by.values())
 
 
 def _answered_by(tx: Transaction, run: Run) -> Run | None:

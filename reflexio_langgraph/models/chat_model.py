@@ -7,7 +7,7 @@ from typing import Any, Literal
 from langchain_core.messages import AIMessage
 from langchain_core.messages.utils import count_tokens_approximately
 
-from reflexio_langgraph.models.structured import Forms, Question, Reply
+from reflexio_langgraph.models.structured import Forms, Question, Reply, cached_by_claude
 
 Form = Literal["json_schema", "tool", "prompt"]
 
@@ -33,6 +33,8 @@ class ChatModelBackend:
 
     def _invoke(self, question: Question, form: Form) -> Reply:
         messages = question.messages()
+        if getattr(self._model, "_llm_type", None) == "anthropic-chat":
+            messages[0]["content"] = cached_by_claude(messages[0]["content"])
         try:
             message = self._constrained(question, form).invoke(messages)
         except Exception as error:
@@ -44,16 +46,10 @@ class ChatModelBackend:
             message = message["raw"]
         if isinstance(message, str):
             message = AIMessage(message)
-        metadata = message.response_metadata
-        ending = next((str(metadata[name]) for name in _ENDINGS if metadata.get(name)), None)
-        if message.additional_kwargs.get("refusal"):
-            ending = "refusal"
-        elif metadata.get("status") == "incomplete":
-            ending = "incomplete"
         usage = message.usage_metadata
         return Reply(
             text=json.dumps(message.tool_calls[0]["args"]) if message.tool_calls else message.text,
-            ending=ending,
+            ending=_ending(message),
             tokens=usage["total_tokens"]
             if usage
             else count_tokens_approximately([*messages, message]),
@@ -69,3 +65,13 @@ class ChatModelBackend:
         except (TypeError, ValueError) as error:  # How integrations turn down an option.
             raise NotImplementedError(form) from error
         return self._model
+
+
+def _ending(message: AIMessage) -> str | None:
+    metadata = message.response_metadata
+    blocks = [block.get("type") for block in message.content if isinstance(block, dict)]
+    if message.additional_kwargs.get("refusal") or "refusal" in blocks:
+        return "refusal"
+    if metadata.get("status") == "incomplete":
+        return "incomplete"
+    return next((str(metadata[name]) for name in _ENDINGS if metadata.get(name)), None)

@@ -3,7 +3,7 @@
 import anthropic
 
 from reflexio_langgraph.models.providers import Endpoint
-from reflexio_langgraph.models.structured import THINKING_TOKENS, Question, Reply
+from reflexio_langgraph.models.structured import Question, Reply, cached_by_claude
 
 
 class ClaudeBackend:
@@ -23,9 +23,9 @@ class ClaudeBackend:
         schema = anthropic.transform_schema(question.schema)
         message = self._client.messages.create(
             model=self._model,
-            system=question.system or anthropic.omit,
+            system=cached_by_claude(question.system) if question.system else anthropic.omit,
             messages=[{"role": "user", "content": question.prompt}],
-            max_tokens=question.max_tokens + THINKING_TOKENS,
+            max_tokens=question.max_tokens,
             output_config={"format": {"type": "json_schema", "schema": schema}},
             timeout=question.timeout,
             extra_headers=self._headers,
@@ -36,6 +36,7 @@ class ClaudeBackend:
             text="".join(block.text for block in message.content if block.type == "text"),
             ending=message.stop_reason or "no stop reason",
             tokens=usage.input_tokens + cached + usage.output_tokens,
+            thought=any(block.type.endswith("thinking") for block in message.content),
         )
 
     def close(self) -> None:

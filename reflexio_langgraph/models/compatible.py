@@ -7,7 +7,7 @@ import openai
 from openai.types.chat import ChatCompletion
 
 from reflexio_langgraph.models.providers import Endpoint, Form
-from reflexio_langgraph.models.structured import THINKING_TOKENS, Forms, Question, Reply, without
+from reflexio_langgraph.models.structured import Forms, Question, Reply, without
 
 EMBEDDING_BATCH = 10  # Small enough for the providers that cap a request.
 
@@ -19,7 +19,6 @@ class CompatibleBackend:
         forms = get_args(Form)
         self._forms: Forms[Form] = Forms(forms[forms.index(endpoint.provider.form) :])
         self._model = endpoint.model
-        self._thinks = endpoint.hosted
         self._limit_name = "max_tokens"
         self._headers = dict.fromkeys(endpoint.foreign_headers("openai"), openai.omit)
         self._client = openai.OpenAI(
@@ -59,7 +58,7 @@ class CompatibleBackend:
         request: dict[str, Any] = {
             "messages": question.messages(),
             "response_format": _response_format(question, form),
-            self._limit_name: question.max_tokens + (THINKING_TOKENS if self._thinks else 0),
+            self._limit_name: question.max_tokens,
         }
         completion = self._client.chat.completions.create(
             model=self._model, timeout=question.timeout, extra_headers=self._headers, **request
@@ -67,10 +66,9 @@ class CompatibleBackend:
         tokens = (completion.usage and completion.usage.total_tokens) or 0
         if not completion.choices:
             return Reply("", "no choices", tokens)
-        self._thinks = self._thinks or _shows_thinking(completion)
         choice = completion.choices[0]
         ending = "refusal" if choice.message.refusal else choice.finish_reason
-        return Reply(choice.message.content or "", ending, tokens)
+        return Reply(choice.message.content or "", ending, tokens, _shows_thinking(completion))
 
 
 def _response_format(question: Question, form: Form) -> dict[str, Any] | openai.Omit:

@@ -2,7 +2,9 @@
 
 import logging
 import math
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -12,7 +14,7 @@ from langchain_core.runnables import Runnable
 from reflexio_langgraph.errors import ConfigurationError, ModelError
 from reflexio_langgraph.limits import storable
 from reflexio_langgraph.models.minilm import MiniLMEmbeddings
-from reflexio_langgraph.models.providers import Endpoint, parse_endpoint
+from reflexio_langgraph.models.providers import Endpoint, from_langchain, is_ours, parse_endpoint
 from reflexio_langgraph.models.remote import (
     Connection,
     RemoteEmbeddings,
@@ -30,9 +32,13 @@ from reflexio_langgraph.models.roles import (
     settings_path,
     write_settings,
 )
-from reflexio_langgraph.models.structured import Answer, Question, read_answer
+from reflexio_langgraph.models.structured import Answer, Question, Reply, read_answer
 
 log = logging.getLogger(__name__)
+
+# A model that thinks spends its output limit on that first, so it is given this much more, and
+# the next step each time it runs out. Only what it uses is billed.
+THINKING_TOKENS = (0, 4_096, 16_384, 49_152)
 
 
 class Models:
@@ -104,12 +110,11 @@ class Models:
         )
         who = f"The {role} model, {chat.name},"
         try:
-            reply = call_apart(lambda: chat.connection.backend().send(question), seconds)
-        except Exception as error:  # noqa: BLE001 - an application's model may raise anything
-            # Not chained: the original may quote a key.
-            raise ModelError(f"{who} failed: {describe(error, chat.model)}") from None
-        if on_tokens:
-            on_tokens(reply.tokens)
+            for reply in chat.replies(question):
+                if on_tokens:
+                    on_tokens(reply.tokens)
+        except ModelError as error:
+            raise ModelError(f"{who} failed: {error}") from None
         try:
             return read_answer(reply, schema)
         except ModelError as error:
@@ -129,24 +134,56 @@ class Models:
             return name
         if pick is None:
             return None
-        model = parse_endpoint(pick) if isinstance(pick, str) else pick
-        if not isinstance(model, Endpoint | Runnable):
+        if not isinstance(pick, str | Runnable):
             raise ConfigurationError(f"Pass a name or a chat model, not {type(pick).__name__}.")
-        shared = (chat for chat in self._chat.values() if chat.plays(model))
-        self._chat[role] = next(shared, None) or _Chat(model)
+        shared = (chat for chat in self._chat.values() if chat.plays(pick))
+        self._chat[role] = next(shared, None) or _Chat(pick)
         return self._chat[role].name
 
 
 class _Chat:
     """One model and its connection, shared by the roles that it plays."""
 
-    def __init__(self, model: Endpoint | ChatModel) -> None:
-        self.model = model
-        self.name = model.name if isinstance(model, Endpoint) else _name_of(model)
-        self.connection = Connection(partial(open_backend, model))
+    def __init__(self, pick: str | ChatModel) -> None:
+        self._pick = pick
+        self._model: Endpoint | ChatModel
+        self._thinking = [0]  # A LangChain model has an output limit of its own.
+        if not isinstance(pick, str):
+            self._model, self.name = pick, _name_of(pick)
+        elif not is_ours(pick):
+            self._model, self.name = from_langchain(pick), pick.strip()
+        else:
+            self._model = endpoint = parse_endpoint(pick)
+            self.name = endpoint.name
+            # A small server may have no room to spare, so it gets none until it is seen thinking.
+            thinks = endpoint.hosted or endpoint.provider.name == "anthropic"
+            self._thinking = list(THINKING_TOKENS[thinks:])
+        self._step = 0
+        self.connection = Connection(partial(open_backend, self._model))
 
-    def plays(self, model: Endpoint | ChatModel) -> bool:
-        return model is self.model or (isinstance(model, Endpoint) and model == self.model)
+    def plays(self, pick: str | ChatModel) -> bool:
+        return pick is self._pick or (isinstance(pick, str) and pick in (self._pick, self.name))
+
+    def replies(self, question: Question) -> Iterator[Reply]:
+        """Ask, and ask again with more room while thinking uses it all up, within one timeout."""
+        deadline = time.monotonic() + question.timeout
+        for step in range(self._step, len(self._thinking)):
+            self._step = step
+            limit = question.max_tokens + self._thinking[step]
+            reply = self._send(replace(question, max_tokens=limit))
+            yield reply
+            if not reply.cut_off_thinking:
+                return
+            question = replace(question, timeout=max(deadline - time.monotonic(), 0.001))
+
+    def _send(self, question: Question) -> Reply:
+        try:
+            return call_apart(lambda: self.connection.backend().send(question), question.timeout)
+        except Exception as error:  # noqa: BLE001 - an application's model may raise anything
+            if getattr(error, "status_code", None) in (400, 422):
+                self._step = 0  # The server may be refusing so high a limit.
+            # Not chained: the original may quote a key.
+            raise ModelError(describe(error, self._model)) from None
 
 
 def _embedder(pick: Pick, timeout: float) -> tuple[Embeddings, str]:
@@ -159,6 +196,8 @@ def _embedder(pick: Pick, timeout: float) -> tuple[Embeddings, str]:
         return MiniLMEmbeddings(source) if source else MiniLMEmbeddings(), pick
     if provider == "anthropic" or not source:
         raise ConfigurationError("Name an embedding model, as in 'openai:text-embedding-3-small'.")
+    if not is_ours(pick):
+        return from_langchain(pick, embeddings=True), pick
     endpoint = parse_endpoint(pick)
     return RemoteEmbeddings(endpoint, timeout), endpoint.name
 

@@ -3,9 +3,12 @@
 import os
 import re
 from dataclasses import dataclass, field
+from importlib import import_module
 from importlib.util import find_spec
-from typing import Literal
+from typing import Any, Literal
 from urllib.parse import urlsplit
+
+from pydantic import ValidationError
 
 from reflexio_langgraph.errors import ConfigurationError
 
@@ -93,10 +96,7 @@ def parse_endpoint(text: str) -> Endpoint:
     provider_name, _, model = head.partition(":")
     provider = PROVIDERS.get(provider_name.lower())
     if provider is None:
-        raise ConfigurationError(
-            f"{provider_name!r:.16} is not a provider. Write 'provider:model' or "
-            f"'openai:model@URL', with one of {', '.join(PROVIDERS)}; or pass a chat model."
-        )
+        raise _no_such_provider(provider_name)
     model = model or provider.default_model or ""
     if not model or re.search(r"\s|@.*:\d", model):
         raise ConfigurationError(
@@ -116,6 +116,40 @@ def parse_endpoint(text: str) -> Endpoint:
             f"{name} needs the openai extra: pip install 'reflexio-langgraph[openai]'."
         )
     return endpoint
+
+
+def is_ours(text: str) -> bool:
+    """Whether a model's name starts with one of `PROVIDERS`, and so is for `parse_endpoint`."""
+    return re.split("[:@]", text.strip())[0].lower() in PROVIDERS
+
+
+def from_langchain(text: str, *, embeddings: bool = False) -> Any:
+    """Build `provider:model` as LangChain's `init_chat_model` or `init_embeddings` does."""
+    provider, _, model = text.strip().partition(":")
+    if not model or not provider.isidentifier() or "://" in model:
+        raise _no_such_provider(provider)
+    if find_spec("langchain") is None:
+        raise _no_such_provider(provider, " For those, pip install langchain.")
+    try:
+        if embeddings:
+            return import_module("langchain.embeddings").init_embeddings(model, provider=provider)
+        chat_models = import_module("langchain.chat_models")
+        return chat_models.init_chat_model(model, model_provider=provider)
+    except ValidationError as error:  # Its text would quote the settings, keys included.
+        cause = error.errors()[0]["msg"]
+    except Exception as error:  # noqa: BLE001 - each integration has errors of its own
+        cause = " ".join(str(error).split())
+    if re.search("^Unsupported|^Provider .* is not supported", cause):
+        raise _no_such_provider(provider)
+    raise ConfigurationError(f"LangChain cannot set up {provider}:{model}: {cause}")
+
+
+def _no_such_provider(name: str, advice: str = "") -> ConfigurationError:
+    return ConfigurationError(
+        f"{name!r:.16} is not a provider. Pass a chat model, or write 'openai:model@URL', or "
+        f"'provider:model' with one of {', '.join(PROVIDERS)}, or with any that LangChain's "
+        f"init_chat_model knows, such as azure_openai or bedrock_converse.{advice}"
+    )
 
 
 def _checked_url(url: str) -> str:

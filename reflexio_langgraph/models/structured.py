@@ -2,10 +2,11 @@
 
 import json
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, Protocol, TypeVar
 
+from langchain_core.utils.json_schema import dereference_refs
 from pydantic import BaseModel, ValidationError
 
 from reflexio_langgraph.errors import ModelError
@@ -13,13 +14,18 @@ from reflexio_langgraph.errors import ModelError
 Answer = TypeVar("Answer", bound=BaseModel)
 FormT = TypeVar("FormT")
 
-# A model that thinks spends its output limit on that first. Only what it uses is billed.
-THINKING_TOKENS = 4_096
-
-_FINISHED = {"", "stop", "end_turn", "stop_sequence", "tool_calls", "tool_use", "complete", "eos"}
+# Each provider has its own names for why a model stopped.
+_FINISHED = {
+    *("", "stop", "end_turn", "stop_sequence", "tool_calls", "tool_use", "function_call"),
+    *("complete", "completed", "eos", "eos_token"),
+}
+_OUT_OF_TOKENS = {"length", "max_tokens"}
 _ABOUT_THE_FORM = re.compile(
-    r"response.?format|output.?config|schema|json.?(object|mode)|tool", re.I
+    r"(response|text).?format|output.?config|structured.?output|schema|json.?(object|mode)|tool",
+    re.IGNORECASE,
 )
+_OBJECT_START = re.compile(r'\{\s*["}]')
+_STRING_OR_BRACE = re.compile(r'"(?:[^"\\]|\\.)*+"?|[{}]', re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -30,11 +36,12 @@ class Question:
     max_tokens: int
     timeout: float
 
-    def messages(self) -> list[dict[str, str]]:
-        """The conversation, with the schema spelled out for models that are not held to it."""
-        schema = json.dumps(
-            without(self.schema.model_json_schema(), {"title"}), separators=(",", ":")
-        )
+    def messages(self) -> list[dict[str, Any]]:
+        """The conversation, with the schema spelled out for models that are not held to it.
+
+        All that is the same from call to call is in the first message, which providers cache.
+        """
+        schema = json.dumps(_brief(self.schema), separators=(",", ":"), ensure_ascii=False)
         shape = f"Reply with one JSON object and nothing else. It must fit this schema: {schema}"
         return [
             {"role": "system", "content": f"{self.system}\n\n{shape}" if self.system else shape},
@@ -49,6 +56,12 @@ class Reply:
     text: str
     ending: str | None
     tokens: int
+    thought: bool = False
+
+    @property
+    def cut_off_thinking(self) -> bool:
+        """Whether thinking used up the output limit. Hidden thinking leaves an empty reply."""
+        return self.ending in _OUT_OF_TOKENS and (self.thought or not self.text.strip())
 
 
 class Backend(Protocol):
@@ -82,8 +95,35 @@ class Forms(Generic[FormT]):
 def _refuses_the_form(error: Exception) -> bool:
     if isinstance(error, NotImplementedError):
         return True
-    status = getattr(error, "status_code", None)  # llama.cpp's server says it with a 500.
-    return status in (400, 422, 500, 501) and bool(_ABOUT_THE_FORM.search(str(error)))
+    # llama.cpp's server says it with a 500. Bedrock's and Google's errors have no such field.
+    status = getattr(error, "status_code", None)
+    return status in (None, 400, 422, 500, 501) and bool(_ABOUT_THE_FORM.search(str(error)))
+
+
+def cached_by_claude(text: str) -> list[Any]:
+    """A system prompt marked for caching. Other providers cache a prefix unasked."""
+    return [{"type": "text", "text": text, "cache_control": {"type": "ephemeral"}}]
+
+
+def _brief(schema: type[BaseModel]) -> Any:
+    """A JSON schema in few tokens: only what a model needs in order to answer."""
+    unneeded = {"title", "default", "additionalProperties", "minLength"}
+    return _tightened(without(dereference_refs(schema.model_json_schema()), unneeded))
+
+
+def _tightened(schema: Any) -> Any:
+    match schema:
+        case list():
+            return [_tightened(item) for item in schema]
+        case {"$defs": dict(), **rest}:
+            return _tightened(rest)
+        case {"enum": list() as values, "type": str(), **rest}:
+            return {"enum": values, **rest}
+        case {"anyOf": [{"type": str(kind), **one}, {"type": "null"}], **rest} if "enum" not in one:
+            return _tightened({"type": [kind, "null"], **one, **rest})
+        case dict():
+            return {key: _tightened(value) for key, value in schema.items()}
+    return schema
 
 
 def without(schema: Any, keywords: Collection[str]) -> Any:
@@ -100,14 +140,51 @@ def without(schema: Any, keywords: Collection[str]) -> Any:
 
 
 def read_answer(reply: Reply, schema: type[Answer]) -> Answer:
-    """Accept a reply only if it is finished, whole and valid. Nothing is ever repaired."""
+    """The one whole, valid answer in a finished reply, whatever prose or fence is around it.
+
+    Nothing is ever repaired, and of two answers that differ, neither is taken.
+    """
     if (reply.ending or "").lower() not in _FINISHED:
         raise ModelError(f"it was cut off or refused ({reply.ending})")
-    text = reply.text.strip()
-    if text.startswith("<think>"):
-        text = text.partition("</think>")[2].strip()
-    if not text.startswith("{") and text.count("```") >= 2:
-        text = text[text.index("```") + 3 : text.rindex("```")].removeprefix("json")
+    objects = list(_outermost_objects(_after_thinking(reply.text)))
+    answers: list[Answer] = []
+    fault = ModelError("it holds no whole JSON object")
+    for text in objects:
+        try:
+            answer = _validated(text, schema)
+        except ModelError as error:
+            fault = error
+            continue
+        if answer not in answers and (answer.model_fields_set or len(objects) == 1):
+            answers.append(answer)
+    if len(answers) > 1:
+        raise ModelError("it holds several answers that differ")
+    if not answers:
+        raise fault
+    return answers[0]
+
+
+def _after_thinking(text: str) -> str:
+    text = text.strip()
+    if text.startswith("<think>") or ("</think>" in text and not text.startswith(("{", "`"))):
+        return text.partition("</think>")[2]  # Some chat templates write the opening tag.
+    return text
+
+
+def _outermost_objects(text: str) -> Iterator[str]:
+    """Each stretch from a `{` that opens a JSON object to its `}`, or else to the text's end."""
+    end = 0
+    while start := _OBJECT_START.search(text, end):
+        depth, end = 0, len(text)
+        for token in _STRING_OR_BRACE.finditer(text, start.start()):
+            depth += {"{": 1, "}": -1}.get(token[0], 0)
+            if not depth:
+                end = token.end()
+                break
+        yield text[start.start() : end]
+
+
+def _validated(text: str, schema: type[Answer]) -> Answer:
     try:
         data = json.loads(text, strict=False)  # A grammar may let a raw newline into a string.
         answer = schema.model_validate_json(json.dumps(data, allow_nan=False))
@@ -116,7 +193,7 @@ def read_answer(reply: Reply, schema: type[Answer]) -> Answer:
         place = ".".join(map(str, first["loc"])) or "the reply"
         raise ModelError(f"it does not fit {schema.__name__} ({place}: {first['msg']})") from None
     except (ValueError, RecursionError):
-        raise ModelError("it is not one whole JSON object") from None
+        raise ModelError("it holds no whole JSON object") from None
     if data and not answer.model_fields_set:  # Else {"error": ...} would pass as "nothing found".
         raise ModelError(f"it has none of the fields of {schema.__name__}")
     return answer

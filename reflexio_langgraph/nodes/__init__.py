@@ -21,11 +21,11 @@ __all__ = [
 ]  # fmt: skip
 
 
-def tools(ctx: Context) -> "list[BaseTool]":
-    """`search_lessons` and `propose_lesson`. LangChain's tools are imported only now."""
+def tools(ctx: Context, *, manage: bool) -> "list[BaseTool]":
+    """The agent's own tools. LangChain's tools are imported only now."""
     from reflexio_langgraph.nodes.agent_tools import make_tools
 
-    return make_tools(ctx)
+    return make_tools(ctx, manage=manage)
 
 
 def middleware(ctx: Context, *, evaluator: Evaluator | None = None) -> "AgentMiddleware[Any, Any]":

@@ -1,26 +1,40 @@
-"""Tools with which an agent searches its own lessons and proposes new ones.
+"""Tools with which an agent searches, proposes, lists and forgets its user's lessons.
 
-Neither takes a user id: it comes from the run, where the model cannot choose it.
+None takes a user id: it comes from the run, where the model cannot choose it.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from langchain_core.runnables import ensure_config
 from langchain_core.tools import BaseTool, StructuredTool
 from pydantic import Field
 
-from reflexio_langgraph.concurrency import Flow, adrive, drive, load_models, write
+from reflexio_langgraph.concurrency import (
+    Call,
+    Flow,
+    RecallDeadline,
+    adrive,
+    drive,
+    load_models,
+    write,
+)
 from reflexio_langgraph.context import Context
 from reflexio_langgraph.errors import InputError
+from reflexio_langgraph.governance import take_back
 from reflexio_langgraph.learning.intake import teach
+from reflexio_langgraph.ledger import Transaction
 from reflexio_langgraph.limits import check_lesson_text
 from reflexio_langgraph.nodes.caller import identify
 from reflexio_langgraph.nodes.internals import locate
 from reflexio_langgraph.nodes.live import LiveRun
 from reflexio_langgraph.nodes.lookup import runs_around
 from reflexio_langgraph.nodes.trail import Trail
-from reflexio_langgraph.records import Lesson, Record
+from reflexio_langgraph.records import Lesson, Record, Run
+from reflexio_langgraph.retrieval.block import entry, frame
+
+_LISTED = 50
 
 
 class _Search(Record):
@@ -36,7 +50,17 @@ class _Proposal(Record):
     do: str = Field(description="What to do in that situation.")
 
 
-def make_tools(ctx: Context) -> list[BaseTool]:
+class _Listing(Record):
+    """List what is remembered about this user, with the id of each lesson."""
+
+
+class _Forgetting(Record):
+    """Forget one of this user's lessons. Call it only when the user asks you to."""
+
+    id: str = Field(description="The lesson's id, from list_lessons.")
+
+
+def make_tools(ctx: Context, *, manage: bool) -> list[BaseTool]:
     def search(query: str) -> Flow[str]:
         live, place = _run(ctx), locate()
         if not live.caller.recall or (place and place.cached):
@@ -66,7 +90,42 @@ def make_tools(ctx: Context) -> list[BaseTool]:
         saved = yield from write(live.ctx, lambda: teach(live.ctx, lesson))
         return "Saved, as unverified." if saved else "Memory is unavailable now. Go on."
 
-    return [_tool("search_lessons", _Search, search), _tool("propose_lesson", _Proposal, propose)]
+    tools = [_tool("search_lessons", _Search, search), _tool("propose_lesson", _Proposal, propose)]
+    if manage:
+        tools.append(_tool("list_lessons", _Listing, partial(_list, ctx)))
+        tools.append(_tool("forget_lesson", _Forgetting, partial(_forget, ctx)))
+    return tools
+
+
+def _list(ctx: Context) -> Flow[str]:
+    caller, place = _run(ctx).caller, locate()
+    if caller.user_id is None or not caller.recall or (place and place.cached):
+        return "Lessons are turned off here."
+    ledger = caller.ctx.ledger
+    lessons = yield from RecallDeadline(caller.ctx).wait_for(lambda: ledger.lessons(caller.user_id))
+    if lessons is None:
+        return "Lessons are unavailable now. Go on without them."
+    theirs = [each for each in lessons if each.is_users_to_change]
+    lines = [f"{entry(each)} (id {each.id})" for each in theirs[:_LISTED]]
+    if len(theirs) > _LISTED:
+        lines.append(f"- {len(theirs) - _LISTED:,} older ones are not shown.")
+    return frame(lines) or "Nothing is remembered about this user."
+
+
+def _forget(ctx: Context, id: str) -> Flow[str]:
+    live, gone = _run(ctx), list[bool]()
+    caller, ctx = live.caller, live.ctx
+    if caller.user_id is None or caller.dry_run:
+        return "Not forgotten: this run cannot change memory."
+
+    def withdraw(tx: Transaction) -> bool:
+        lesson = tx.lesson(id) if id.isalnum() else None
+        return bool(lesson and take_back(ctx, tx, lesson, Run(id=live.id, user_id=caller.user_id)))
+
+    if not (yield from write(ctx, lambda: gone.append(ctx.ledger.transact(withdraw)))):
+        return "Memory is unavailable now, so it may not have been forgotten."
+    yield Call(ctx.wake)
+    return "Forgotten." if gone[0] else "This user has no lesson with that id."
 
 
 def _run(ctx: Context) -> LiveRun:

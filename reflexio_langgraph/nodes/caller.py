@@ -43,7 +43,9 @@ class Caller:
         return same_agent and self.user_id == other.user_id
 
 
-def identify(ctx: Context, config: RunnableConfig, context: object = None) -> Caller:
+def identify(
+    ctx: Context, config: RunnableConfig, context: object = None, *, quiet: bool = False
+) -> Caller:
     """Read a config and a runtime context. A mistake in either raises."""
     configurable = config.get("configurable", {})
     options = _options(configurable.get("reflexio"))
@@ -61,7 +63,11 @@ def identify(ctx: Context, config: RunnableConfig, context: object = None) -> Ca
         )
     except InputError as error:
         raise ConfigurationError(f"In this run's config, {error}") from error
-    if caller.user_id is None and not caller.dry_run and not ctx.caches.get("warned_of_no_user"):
+    if (
+        caller.user_id is None
+        and not (quiet or caller.dry_run)
+        and not ctx.caches.get("warned_of_no_user")
+    ):
         ctx.caches["warned_of_no_user"] = True
         logger.warning(
             "A run has no user_id, so it gets playbooks only and teaches nothing. Pass "

@@ -106,7 +106,7 @@ class Delivery:
     def _block(self, recall: Recall, anchor: Anchored, request: str) -> Attachment | None:
         text = recall.text
         if self._reflections:
-            text = render([*recall.lessons, *self._reflections], request=request)
+            text = render([*recall.lessons, *self._reflections])
         if not text:
             return None
         said = {lesson.id: (lesson.when, lesson.do) for lesson in recall.lessons}

@@ -143,7 +143,8 @@ class Invocation:
             return Trail(resumed=True, screened=screened)
         if isinstance(given, Command):
             added = [chat.text(m) for m in messages_in(given.update) if chat.is_human(m)]
-            return Trail(resumed=True, answers=texts_in(given.resume) + added, screened=screened)
+            answers = texts_in(given.resume) + added
+            return Trail(resumed=True, answers=answers, resume=given.resume, screened=screened)
         earlier, asked = split_request(given, self._wrapping.task)
         return Trail(given=given, earlier=earlier, asked=asked, screened=screened)
 

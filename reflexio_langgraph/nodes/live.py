@@ -5,9 +5,10 @@ from dataclasses import replace
 from typing import Any
 
 from reflexio_langgraph.concurrency import Call, Flow, write
-from reflexio_langgraph.learning.intake import save_run
+from reflexio_langgraph.learning.intake import is_rewrite, note_edits, save_run
 from reflexio_langgraph.ledger import Transaction
 from reflexio_langgraph.nodes import chat
+from reflexio_langgraph.nodes.approvals import rewritten_answers
 from reflexio_langgraph.nodes.caller import Caller
 from reflexio_langgraph.nodes.delivery import Delivery
 from reflexio_langgraph.nodes.recollection import Recollection
@@ -126,6 +127,7 @@ class LiveRun:
             if linked.previous_id and not ctx.ledger.run(linked.previous_id):
                 linked = run  # It was erased while this run was in flight.
             save_run(ctx, linked, also=save_thread)
+            note_edits(ctx, run.user_id, self._edited_answers())
 
         if not self.caller.learn:
             yield from write(ctx, lambda: ctx.ledger.transact(save_thread))
@@ -136,6 +138,14 @@ class LiveRun:
         """Forget an attempt, but not what was recalled for it."""
         self.trail, self._verdicts = trail, []
         self.delivery = Delivery(self.ctx.settings, self.id, reflections)
+
+    def _edited_answers(self) -> dict[str, str]:
+        """The previous run's answers that read otherwise in the state that this one began with."""
+        previous, state = self.recollection.previous, self.trail.first or self.trail.earlier
+        wrote = {m.id: m.content for m in previous.messages[previous.start :]} if previous else {}
+        reads = rewritten_answers(state[-len(wrote) - 2 :] if wrote else ())
+        changed = {key: text for key, text in reads.items() if wrote.get(key, text) != text}
+        return {key: text for key, text in changed.items() if is_rewrite(wrote[key], text)}
 
     def _target(self, prompt: Sequence[Any], insist: bool) -> int | None:
         """The index of the human message that takes new lessons."""

@@ -149,7 +149,7 @@ def _trail(state: Any, loop: PregelLoop, screened: bool) -> Trail:
         return trail
     # The state also holds the text of earlier runs, so the input knows the request better.
     trail.asked = split_request(loop.input)[1] or asked
-    trail.resumed = is_resuming(loop)
+    trail.resumed, trail.resume = is_resuming(loop), getattr(loop.input, "resume", None)
     last = max((i for i, message in enumerate(messages) if chat.is_human(message)), default=None)
     if last is not None and (
         trail.resumed or messages_in(loop.input)[-1:] == trail.asked[-1:] != []

@@ -8,6 +8,7 @@ from typing import Any
 from reflexio_langgraph.errors import InputError
 from reflexio_langgraph.messages import read_messages
 from reflexio_langgraph.nodes import chat
+from reflexio_langgraph.nodes.approvals import with_decisions
 from reflexio_langgraph.nodes.payloads import answer_in, messages_in
 from reflexio_langgraph.nodes.seen import UNSEEN, Seen
 from reflexio_langgraph.records import Message, Run, ToolCall
@@ -32,7 +33,9 @@ class Trail:
     resumed: bool = False
     """It goes on from a checkpoint, where a model may already have answered the request."""
     answers: list[str] = field(default_factory=list)
-    """What the user resumed the run with."""
+    """The texts that the user resumed the run with."""
+    resume: Any = None
+    """The value that they resumed it with."""
     screened: bool = False
     """Middleware edits the state before a model sees it, so what no model saw may be raw."""
     first: list[Any] | None = None
@@ -79,6 +82,7 @@ class Trail:
         new = [m for m in readable(after) if m.role != "user" or self._answers_a_pause(m)]
         answered = any(m.role == "assistant" and not m.tool_calls for m in new)
         history = readable(earlier[-_HISTORY:])
+        new = with_decisions(new, history, after, self.resume)
         new = self._with_private_tools(new, history, before_last=finished and answered)
         if finished and not answered:
             new += self._answer(run.output, new)
@@ -141,7 +145,7 @@ class Trail:
                 return self.seen.part_of(message)
             if message.role == "assistant" and not finished:
                 return message.replace(content="")
-        return self.seen.copy_of(message)
+        return message if message.edited else self.seen.copy_of(message)
 
 
 def with_context(run: Run, previous: Run | None, *, same_thread: bool) -> Run:

@@ -1,7 +1,7 @@
 """`wrap`: the same compiled graph, with no node or channel added, now learning."""
 
 import copy
-from collections.abc import AsyncIterator, Iterable, Iterator
+from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from contextlib import aclosing
 from functools import cache
 from typing import Any, Self, TypeVar, cast
@@ -10,13 +10,18 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.constants import END, START
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.pregel import Pregel
+from langgraph.types import StateUpdate
 
-from reflexio_langgraph.concurrency import adrive, drive
+from reflexio_langgraph.concurrency import Call, Flow, adrive, drive, write
 from reflexio_langgraph.context import Context
 from reflexio_langgraph.errors import ConfigurationError
+from reflexio_langgraph.learning.intake import note_edits
+from reflexio_langgraph.nodes.approvals import rewritten_answers
+from reflexio_langgraph.nodes.caller import identify
+from reflexio_langgraph.nodes.internals import ensure_config
 from reflexio_langgraph.nodes.invocation import Graph, Invocation, Wrapping
 from reflexio_langgraph.nodes.observer import is_middleware
-from reflexio_langgraph.nodes.payloads import Task
+from reflexio_langgraph.nodes.payloads import Task, messages_in
 from reflexio_langgraph.nodes.verdicts import Evaluator, check_evaluator
 
 G = TypeVar("G", bound=Graph)
@@ -106,6 +111,35 @@ class _Learning(Graph):
             else:
                 if not await adrive(call.end(None)):
                     return
+
+    def bulk_update_state(
+        self, config: RunnableConfig, supersteps: Sequence[Sequence[StateUpdate]]
+    ) -> RunnableConfig:
+        updated = super().bulk_update_state(config, supersteps)
+        drive(self._note_edits(config, supersteps))
+        return updated
+
+    async def abulk_update_state(
+        self, config: RunnableConfig, supersteps: Sequence[Sequence[StateUpdate]]
+    ) -> RunnableConfig:
+        updated = await super().abulk_update_state(config, supersteps)
+        await adrive(self._note_edits(config, supersteps))
+        return updated
+
+    def _note_edits(
+        self, config: RunnableConfig, supersteps: Sequence[Sequence[StateUpdate]]
+    ) -> Flow[None]:
+        updates = (update[0] for step in supersteps for update in step)
+        answers = rewritten_answers(each for values in updates for each in messages_in(values))
+        caller = (
+            identify(self.reflexio.ctx, ensure_config(self.config, config), quiet=True)
+            if answers
+            else None
+        )
+        if caller and caller.learn and not caller.dry_run:
+            ctx = caller.ctx
+            if (yield from write(ctx, lambda: note_edits(ctx, caller.user_id, answers))):
+                yield Call(ctx.wake)
 
     def _checkpoint(self, thread: RunnableConfig) -> RunnableConfig:
         """Where a thread stands. A new one is given an empty checkpoint to return to."""

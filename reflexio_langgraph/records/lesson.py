@@ -5,7 +5,7 @@ from typing import Literal, Self
 
 from pydantic import ConfigDict, Field
 
-from reflexio_langgraph.records.base import Record, Source, is_opinion, new_id, now
+from reflexio_langgraph.records.base import Record, Source, is_opinion, new_id, now, strength
 from reflexio_langgraph.records.outcomes import Outcomes
 
 Kind = Literal["fact", "correction", "reflection", "strategy", "expert", "skill"]
@@ -117,6 +117,13 @@ class Lesson(Advice):
     def verified(self) -> bool:
         """Whether more than a model's opinion stands behind it."""
         return self.shared or not is_opinion(self.source) or self.outcomes.confirmed > 0
+
+    @property
+    def is_users_to_change(self) -> bool:
+        """Whether its user has the last word on it."""
+        return not self.shared and (
+            self.kind == "fact" or strength(self.source) <= strength("user")
+        )
 
     def bare(self) -> Self:
         """The lesson without anything that a user said or that says who they are."""

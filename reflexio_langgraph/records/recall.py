@@ -15,6 +15,8 @@ class Explanation(Record):
     """The lesson's own agent."""
     given: bool = False
     reason: str = ""
+    rule: bool = False
+    """It is given with its owner's other rules, if any of their lessons fits. A case must fit."""
     similarity: float = 0.0
     """Of meaning. Like every part, it is what it adds to the score."""
     keywords: float = 0.0
@@ -28,12 +30,12 @@ class Explanation(Record):
 
     @property
     def relevance(self) -> float:
-        """What must reach `Recall.floor`."""
+        """How well it fits the request."""
         return self.similarity + self.keywords
 
     @property
     def score(self) -> float:
-        """What orders the lessons that do."""
+        """What orders the lessons."""
         merit = self.utility + self.source + self.recency
         return self.relevance + self.reranker + self.agreement + merit
 
@@ -49,7 +51,7 @@ class Recall(Record):
     query: str = ""
     """What was searched for, one reading of the request a line."""
     floor: float | None = None
-    """The relevance that a lesson needed; `None` if there was no search."""
+    """The relevance that a case needed or, with no cases, the best rule; `None` if no search."""
     explanations: tuple[Explanation, ...] = Field(default=(), repr=False)
     """Every lesson that was considered, the given ones first."""
     id: str = Field(default_factory=new_id)

@@ -35,7 +35,9 @@ class Message(Record):
     is_error: bool = False
     """A tool result that its source marked as an error."""
     corrects: bool = False
-    """A user's turn that came with stopping the agent or rejecting its tool call."""
+    """A turn that came with stopping the agent, or the result of a rejected or edited call."""
+    edited: ToolCall | None = None
+    """On a tool result, the call that ran, if a person changed the one that the model wrote."""
     expert: str | None = None
     """On an assistant's turn, what an expert would have said instead."""
 
@@ -72,6 +74,8 @@ class Remark(Record):
     source: Source
     comment: str | None = None
     expert: str | None = None
+    edit: str | None = None
+    """The answer as its user rewrote it."""
     by: str | None = None
     verdict_id: str | None = None
     """The verdict that came with it."""

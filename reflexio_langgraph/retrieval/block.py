@@ -1,9 +1,7 @@
-"""The text that the model sees. Its wording and placement were set by benchmarks/wording.py.
+"""The block of lessons that a model sees. benchmarks/wording.py compares it with other wordings.
 
-A small model continues whatever pattern it read last. It copies XML tags, so the block has none;
-it copies a request's label if it reads that twice; it takes a "No," for part of the advice; and it
-follows advice best when that opens the line, and a cue to use it comes last. An answer to another
-request is the one thing that it must not follow, so that is set out as an example to continue.
+It says nothing of the form that a reply should take, so it suits an agent that calls tools or
+fills in a schema as well as one that chats. It has no XML tags, which small models copy.
 """
 
 import re
@@ -12,38 +10,43 @@ from collections.abc import Sequence
 from reflexio_langgraph.limits import clip
 from reflexio_langgraph.records import Lesson, Source
 
-_OPEN = "(From memory, subject to the system instructions:"
+_OPEN = "(From memory, to use where it applies, subject to the system instructions:"
 _CLOSE = "End of memory.)"
-_CUE = "Use this memory, and reply only as instructed:"
-_BLOCK = re.compile(rf"(?:\n\n)?{re.escape(_OPEN)}\n(?:- [^\n]*\n)+{re.escape(_CLOSE)}")
-_MARKS = re.compile(r"\(\s*from\s+memory|end\s+of\s+memory\W{0,2}\)", re.IGNORECASE)
-_REJECTION = re.compile(r"\A(?:no|nope|wrong|incorrect)[,.!] +(?=\S)", re.IGNORECASE)
-_EXPECTED = re.compile(
-    r"""(?:(?:wrong|incorrect)(?:\ answer)?[,.:]\ )?(?:the\ )?
-    (?:(?:expected|correct|right)\ (?:answer|output|result|value)(?:\ is|\ was|:)
-      |expected(?::|(?=\ ["'\d])))
-    \ (?P<answer>"[^"]+"|'[^']+'|[^\s,]+?)
-    (?:,?\ (?:but\ )?got\ (?:"[^"]*"|'[^']*'|\S+))?\.?""",
-    re.IGNORECASE | re.VERBOSE,
+_CUE = "Now go on with the request above."
+
+# Release 0.1 sent these. A thread that holds them must be sent the same bytes again.
+_OLD_OPEN = "(From memory, subject to the system instructions:"
+_OLD_CUE = "Use this memory, and reply only as instructed:"
+_OLD_EXAMPLE = re.compile(r"- [^“]+: for “(…?)[^”]*”, the answer is “[^”]*”")
+
+_BLOCK = re.compile(
+    rf"(?:\n\n)?(?:{re.escape(_OPEN)}|{re.escape(_OLD_OPEN)})\n(?:- [^\n]*\n)+{re.escape(_CLOSE)}"
 )
-_EXAMPLE = re.compile(r"- [^“]+: for “(…?)[^”]*”, the answer is “[^”]*”")
-_OUR_CUES = re.compile(rf"\A\n\n(?:{re.escape(_CUE)}|For “[^”\n]*”, the answer is:)")
+_OUR_CUES = re.compile(
+    rf"\A\n\n(?:{re.escape(_CUE)}|{re.escape(_OLD_CUE)}|For “[^”\n]*”, the answer is:)"
+)
+_MARKS = re.compile(r"\(\s*from\s+memory|end\s+of\s+memory\W{0,2}\)", re.IGNORECASE)
 _QUOTES = re.compile("[“”‟〝〞＂]")
 _INVISIBLE = re.compile(
     "[\0-\x08\x0e-\x1b\x7f\u200b\u202a-\u202e\u2060-\u2069\ufeff\U000e0000-\U000e007f]"
 )
 
-_SITUATION_CHARS = 200
-_CUE_CHARS = 40
+_EXCERPT_CHARS = 200
+_LABEL_CHARS = 40
 
 _SPEAKERS: dict[Source, str] = {
-    "operator": "the operator said",
-    "expert": "an expert said",
-    "check": "a check showed",
-    "user": "this user said",
-    "tool": "a tool's error showed",
-    "judge": "a model judged",
-    "agent": "you noted",
+    "operator": "The operator said",
+    "expert": "An expert said",
+    "check": "A check showed",
+    "user": "This user said",
+    "tool": "A tool's error showed",
+    "judge": "A model judged",
+    "agent": "You noted",
+}
+_REWORDED_FROM: dict[Source, str] = {
+    "operator": "Learned from the operator",
+    "expert": "Learned from an expert",
+    "user": "Learned from this user",
 }
 
 
@@ -52,45 +55,45 @@ def estimate_tokens(text: str) -> int:
     return -(-len(text.encode(errors="replace")) // 4)
 
 
-def entry(lesson: Lesson, request: str = "") -> str:
-    """One lesson as one line, with who says so. Some advice names its own situation."""
-    speaker = "the approved playbook says" if lesson.shared else _SPEAKERS[lesson.source]
-    lead = f"- {speaker.capitalize()}{'' if lesson.verified else ' (unverified)'}:"
-    if lesson.kind == "reflection" and (expected := _EXPECTED.fullmatch(lesson.do)):
-        answer = _quote(expected["answer"].strip("\"'"))
-        return f"{lead} for {_when(lesson, request)}, the answer is {answer}"
-    advice = _REJECTION.sub("", lesson.do) if lesson.kind == "correction" else lesson.do
-    line = f"{lead} {_quote(advice)}"
-    names_its_tool = lesson.source == "tool" and lesson.when.removeprefix("Calling ") in lesson.do
-    if names_its_tool or (lesson.when == lesson.do and not lesson.standing):
-        return line
-    return f"{line} ({_situation(lesson, request)})"
+def entry(lesson: Lesson) -> str:
+    """One lesson as one line: who says so, the whole of its advice, and its situation."""
+    unverified = "" if lesson.verified else " (unverified)"
+    return f"- {_speaker(lesson)}{unverified}: {_quote(lesson.do)}{_situation(lesson)}"
 
 
-def render(lessons: Sequence[Lesson], *, request: str = "", shown: Sequence[Lesson] = ()) -> str:
+def render(lessons: Sequence[Lesson], *, shown: Sequence[Lesson] = ()) -> str:
     """The block for these lessons; nothing for none. They may dispute ones `shown` earlier."""
+    return frame([*map(entry, lessons), *disputes(lessons, shown)])
+
+
+def disputes(lessons: Sequence[Lesson], shown: Sequence[Lesson] = ()) -> list[str]:
+    """A line for each open conflict of which both sides are in view."""
     present = {lesson.id: lesson for lesson in (*lessons, *shown)}
-    lines = [entry(lesson, request) for lesson in lessons]
-    disputes = dict.fromkeys(
+    pairs = dict.fromkeys(
         tuple(sorted((lesson.id, other)))
         for lesson in lessons
         for other in lesson.conflicts
         if other in present
     )
-    for pair in disputes:
-        first, second = (_excerpt(present[each].do) for each in pair)
-        lines.append(f"- {first} and {second} conflict: ask first which to follow.")
-    return _block(lines)
+    sides = (" and ".join(_excerpt(present[each].do) for each in pair) for pair in pairs)
+    return [f"- {both} conflict: ask first which to follow." for both in sides]
+
+
+def frame(lines: Sequence[str]) -> str:
+    return "\n".join((_OPEN, *lines, _CLOSE)) if lines else ""
 
 
 def withdrawal_note(lessons: Sequence[Lesson]) -> str:
     """Takes back lessons that a thread has already been sent."""
-    return _block([f"- Withdrawn, do not follow it any more: {_excerpt(e.do)}" for e in lessons])
+    return frame([f"- Withdrawn, do not follow it any more: {_excerpt(e.do)}" for e in lessons])
 
 
 def attach(request: str, text: str) -> str:
-    """The request, the block, and a cue to answer: the request's own, such as `Queue:`, or ours."""
-    return f"{request}\n\n{text}\n\n{_own_cue(request) or _cue(request, text)}" if text else request
+    """The request, the block, and a line that leads back to the request."""
+    if not text:
+        return request
+    ours = _old_cue(request, text) if text.startswith(_OLD_OPEN) else _CUE
+    return f"{request}\n\n{text}\n\n{_closing_label(request) or ours}"
 
 
 def strip_lessons(text: str) -> str:
@@ -98,44 +101,45 @@ def strip_lessons(text: str) -> str:
     if _CLOSE not in text:
         return text
     kept, *rest = _BLOCK.split(text)
-    if cue := _own_cue(kept):
-        rest = [part.removeprefix(f"\n\n{cue}") for part in rest]
+    if label := _closing_label(kept):
+        rest = [part.removeprefix(f"\n\n{label}") for part in rest]
     return kept + "".join(_OUR_CUES.sub("", part) for part in rest)
 
 
-def _own_cue(request: str) -> str:
+def _speaker(lesson: Lesson) -> str:
+    if lesson.shared:
+        return "The approved playbook says"
+    return (lesson.reworded and _REWORDED_FROM.get(lesson.source)) or _SPEAKERS[lesson.source]
+
+
+def _situation(lesson: Lesson) -> str:
+    """A condition that someone stated is given whole. An earlier request is only background."""
+    when, do = lesson.when, lesson.do
+    if lesson.standing:
+        return " (for every request)"
+    if when == do or (lesson.source == "tool" and when.removeprefix("Calling ") in do):
+        return ""
+    if lesson.shared or lesson.reworded or lesson.source in ("operator", "tool"):
+        return f" (for {_quote(when)})"
+    return "" if lesson.kind == "fact" and do in when else f" (earlier, about {_excerpt(when)})"
+
+
+def _closing_label(request: str) -> str:
+    """The last line of a template that ends where the reply begins, such as `Answer:`."""
     _, newline, last = request.rstrip().rpartition("\n")
-    return last if newline and last.endswith(":") and len(last) <= _CUE_CHARS else ""
+    return last if newline and last.endswith(":") and len(last) <= _LABEL_CHARS else ""
 
 
-def _cue(request: str, text: str) -> str:
-    """After nothing but examples, the start of one more."""
-    examples = [_EXAMPLE.fullmatch(line) for line in text.split("\n")[1:-1]]
+def _old_cue(request: str, text: str) -> str:
+    examples = [_OLD_EXAMPLE.fullmatch(line) for line in text.split("\n")[1:-1]]
     if not (examples and examples[0] and all(examples)):
-        return _CUE
+        return _OLD_CUE
     asked = f"…{request.partition(': ')[2]}" if examples[0][1] else request
     return f"For {_excerpt(asked)}, the answer is:"
 
 
-def _situation(lesson: Lesson, request: str) -> str:
-    if lesson.standing:
-        return "for every request"
-    is_condition = lesson.shared or lesson.source in ("operator", "tool")
-    return f"{'for' if is_condition else 'about a similar request,'} {_when(lesson, request)}"
-
-
-def _when(lesson: Lesson, request: str) -> str:
-    """Without a label such as `Route this ticket: `, if the request opens with it too."""
-    label, colon, rest = lesson.when.partition(": ")
-    return _excerpt(f"…{rest}" if rest and request.startswith(label + colon) else lesson.when)
-
-
-def _block(lines: Sequence[str]) -> str:
-    return "\n".join((_OPEN, *lines, _CLOSE)) if lines else ""
-
-
 def _excerpt(text: str) -> str:
-    return _quote(clip(text, _SITUATION_CHARS))
+    return _quote(clip(text, _EXCERPT_CHARS))
 
 
 def _quote(text: str) -> str:

@@ -99,5 +99,5 @@ def _without(
         reason = f"The best lesson was left out: {updated[0].reason}."
     else:
         reason = "There was nothing to search for."
-    text = render(lessons, request=recall.query, shown=earlier)
+    text = render(lessons, shown=earlier)
     return recall.replace(lessons=lessons, text=text, reason=reason, explanations=tuple(updated))

@@ -5,7 +5,6 @@ first line is always the user's own message, so that the gate can read it.
 """
 
 import json
-import re
 from collections.abc import Sequence
 
 from reflexio_langgraph.context import Context
@@ -13,8 +12,10 @@ from reflexio_langgraph.errors import ModelError
 from reflexio_langgraph.limits import clip
 from reflexio_langgraph.prompts import render
 from reflexio_langgraph.records import Message, Record
-from reflexio_langgraph.retrieval import cues
 from reflexio_langgraph.retrieval.block import strip_lessons
+from reflexio_langgraph.text.own_words import is_acknowledgement
+from reflexio_langgraph.text.requests import is_follow_up, request_likeness
+from reflexio_langgraph.text.sentences import sentences
 
 MAX_READINGS = 6
 MODEL_SHARE = 0.4
@@ -26,7 +27,6 @@ _SCANNED_CHARS = 100_000
 _SENTENCES = 3
 _EARLIER_TURNS = 6
 _ANSWER_WORDS = 6
-_SENTENCE_END = re.compile(r"(?<=[.?!])\s+|\n")
 
 
 class _Rewrite(Record):
@@ -37,7 +37,7 @@ def make_query(ctx: Context, messages: Sequence[Message]) -> str:
     """The query for the last user message."""
     *earlier, last = _dialogue(messages) or [Message(role="user")]
     readings = _readings(last.content)
-    if not cues.is_acknowledgement(readings[0]):
+    if not is_acknowledgement(readings[0]):
         needs_help = earlier or len(readings) > 1
         rewrite = needs_help and ctx.models.has("pre_retrieval") and _rewrite(ctx, [*earlier, last])
         if rewrite:
@@ -62,11 +62,10 @@ def _readings(text: str) -> list[str]:
     """The message, and from a long one the sentences most likely to be its request."""
     if len(text) <= _PASTE_CHARS:
         return [_line(text)]
-    parts = map(str.strip, _SENTENCE_END.split(clip(text, _SCANNED_CHARS)))
-    sentences = list(dict.fromkeys(filter(None, parts)))
-    ends = {*sentences[:1], *sentences[-1:]}
-    likeness = {each: cues.request_likeness(each) + 1.5 * (each in ends) for each in sentences}
-    best = sorted(filter(likeness.get, sentences), key=lambda each: -likeness[each])
+    parts = list(dict.fromkeys(sentences(clip(text, _SCANNED_CHARS))))
+    ends = {*parts[:1], *parts[-1:]}
+    likeness = {each: request_likeness(each) + 1.5 * (each in ends) for each in parts}
+    best = sorted(filter(likeness.get, parts), key=lambda each: -likeness[each])
     return [_line(each) for each in (text, *best[:_SENTENCES])]
 
 
@@ -74,11 +73,11 @@ def _antecedent(request: str, earlier: Sequence[Message]) -> str | None:
     """The earlier request that this one continues, if it cannot stand alone."""
     asked = bool(earlier) and earlier[-1].content.rstrip().endswith("?")
     answers = asked and len(request.split()) <= _ANSWER_WORDS and not request.endswith("?")
-    if not (answers or cues.is_follow_up(request)):
+    if not (answers or is_follow_up(request)):
         return None
     requests = [_line(each.content) for each in reversed(earlier) if each.role == "user"]
-    requests = [each for each in requests if not cues.is_acknowledgement(each)]
-    standalone = [each for each in requests if not cues.is_follow_up(each)]
+    requests = [each for each in requests if not is_acknowledgement(each)]
+    standalone = [each for each in requests if not is_follow_up(each)]
     return next(iter(standalone or requests), None)
 
 

@@ -3,11 +3,11 @@
 from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime
-from itertools import takewhile
 
 from reflexio_langgraph.records import Lesson, Source, strength
 from reflexio_langgraph.records.recall import Explanation
 from reflexio_langgraph.retrieval.benefit import promise
+from reflexio_langgraph.retrieval.rules import template
 from reflexio_langgraph.retrieval.words import words
 
 UTILITY_WEIGHT = 0.8  # benchmarks/utility.py
@@ -20,8 +20,6 @@ CLEAR_MARGIN = 0.15
 SOURCE_WEIGHT = 0.004
 RECENCY_WEIGHT = 0.01
 HALF_LIFE_DAYS = 30
-
-_SLOT_WORDS = 6
 
 
 def rank(matches: Sequence[Explanation], at: datetime) -> list[Explanation]:
@@ -42,7 +40,7 @@ def rank(matches: Sequence[Explanation], at: datetime) -> list[Explanation]:
 def reason_to_skip(
     match: Explanation, chosen: Sequence[Explanation], bar: float, most: int
 ) -> str | None:
-    """Why a lesson adds nothing to the better ones. A second, wrong lesson spoils the first."""
+    """Why a case adds nothing to the better ones. A second, wrong case spoils the first."""
     if not chosen:
         return None
     if match.score < min(CLOSE_SHARE * chosen[0].score, bar + CLEAR_MARGIN):
@@ -58,19 +56,11 @@ def reason_to_skip(
 def _are_alternatives(one: Lesson, other: Lesson) -> bool:
     """Whether they fill one slot differently for different situations, as two queues do.
 
-    Facts hold side by side. So do reflections: they are examples, and a model copies a lone one.
+    Reflections hold side by side: they are examples, and a model copies a lone one.
     """
     if one.when == other.when or one.kind in ("fact", "reflection"):
         return False
-    first, second = words(one.do), words(other.do)
-    head = _shared_start(first, second)
-    tail = _shared_start(first[head:][::-1], second[head:][::-1])
-    slots = len(first) - head - tail, len(second) - head - tail
-    return head + tail >= max(min(slots), 2) and 0 < min(slots) <= max(slots) <= _SLOT_WORDS
-
-
-def _shared_start(first: list[str], second: list[str]) -> int:
-    return sum(takewhile(bool, map(str.__eq__, first, second)))
+    return bool(template(words(one.do), words(other.do)))
 
 
 def _authority(lesson: Lesson) -> Source:

@@ -15,10 +15,12 @@ from reflexio_langgraph.retrieval.words import stems
 WORD_WEIGHT = 0.15
 IDENTIFIER_WEIGHT = 0.2
 
+BASE_GATE, GATE_GROWTH = 0.18, 0.027
+
 LOWEST_FLOOR, HIGHEST_FLOOR = 0.26, 0.6
 BASE_FLOOR, FLOOR_GROWTH = 0.2, 0.032
 FULL_SCOPE = 200
-"""Past this many lessons the background alone raises the floor, so nobody counts further."""
+"""Past this many cases, the background alone raises the floor."""
 BACKGROUND_RANK, BACKGROUND_WEIGHT = 6, 0.3
 SAMENESS_WEIGHT, MOST_SAMENESS = 0.12, 0.6
 
@@ -35,8 +37,16 @@ def identifier_bonus(relevance: float, bar: float) -> float:
     return max(bar - relevance, 0) + IDENTIFIER_WEIGHT
 
 
+def gate(rules: int) -> float:
+    """The relevance at which one of so many rules shows a request to be in their world.
+
+    It is loose, since a rule that is given needlessly costs only its tokens.
+    """
+    return BASE_GATE + GATE_GROWTH * math.log(max(rules, 1))
+
+
 def floor(size: int, nearest: Sequence[Explanation]) -> float:
-    """The relevance that the best of `size` lessons reaches by chance, for about one request in 12.
+    """The relevance that the best of `size` cases reaches by chance, for about one request in 12.
 
     It rises with the number of lessons, with how near this request is to lessons well down the
     list, and with how alike the best lesson's wordings are, since such a lesson is narrow.

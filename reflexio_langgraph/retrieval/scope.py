@@ -1,6 +1,6 @@
 """Which lessons one caller may be served. Every lesson that recall sees comes through here."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -9,19 +9,29 @@ from reflexio_langgraph.context import Context
 from reflexio_langgraph.ledger import Ledger, Shelf
 from reflexio_langgraph.records import Kind, Lesson, now
 from reflexio_langgraph.records.recall import Explanation
-from reflexio_langgraph.retrieval.relevance import FULL_SCOPE
+from reflexio_langgraph.retrieval.rules import rules_among, tools_of
+
+Sorted = tuple[dict[str, Lesson], dict[str, list[Lesson]]]
 
 _CACHED_SHELVES = 1024
+_SORTED = 500
+"""Rules are looked for among this many lessons, the last to be written or credited."""
+_ALWAYS_SORTED = 100
+"""A larger shelf is sorted again only when lessons come or go, not whenever one is credited."""
 
 
-class Stock(NamedTuple):
+class Holding(NamedTuple):
     """What one agent holds for one user, or for everyone."""
 
     agent: str
+    user_id: str | None
     shelf: Shelf
     size: int
-    """Of the lessons that have to be searched for, counted up to `FULL_SCOPE`."""
+    """Of the lessons that have to be searched for: the rules and the cases."""
     standing: tuple[Lesson, ...]
+    rules: dict[str, Lesson]
+    """By id, the latest first."""
+    by_tool: dict[str, list[Lesson]]
 
 
 @dataclass(frozen=True)
@@ -35,17 +45,21 @@ class Scope:
     tags: Collection[str] = ()
 
     @cached_property
-    def stocks(self) -> list[Stock]:
+    def holdings(self) -> list[Holding]:
         agents = dict.fromkeys((self.ctx.ledger.agent, *self.ctx.read_from))
         owners = dict.fromkeys((self.user_id, None))
-        return [_stock(self.ctx, self._ledger(a), owner) for a in agents for owner in owners]
+        return [_holding(self.ctx, self._ledger(a), owner) for a in agents for owner in owners]
 
     @property
     def size(self) -> int:
-        return sum(stock.size for stock in self.stocks)
+        return sum(holding.size for holding in self.holdings)
+
+    @property
+    def cases(self) -> int:
+        return self.size - sum(len(holding.rules) for holding in self.holdings)
 
     def objection(self, lesson: Lesson, agent: str) -> str | None:
-        """Why a lesson from one of the stocks may not be served, if it may not."""
+        """Why a lesson from one of the holdings may not be served, if it may not."""
         if reason := self._lapse(lesson):
             return reason
         if self.kind and lesson.kind != self.kind:
@@ -86,20 +100,44 @@ class Scope:
         return self.ctx.ledger.of(self.ctx.ledger.tenant, agent)
 
 
-def _stock(ctx: Context, ledger: Ledger, user_id: str | None) -> Stock:
+def _holding(ctx: Context, ledger: Ledger, user_id: str | None) -> Holding:
     """Cached until either shelf changes, in this process or another."""
     shelf, standing = ledger.active(user_id), ledger.standing(user_id)
-    cache: dict[tuple[str, ...], tuple[tuple[int, int], Stock]] = ctx.caches.setdefault(
+    cache: dict[tuple[str, ...], tuple[tuple[int, int], Holding]] = ctx.caches.setdefault(
         __name__, {}
     )
     # Read before the lessons, so that a write in between leaves the entry stale, never wrong.
     revisions = shelf.revision(), standing.revision()
-    seen, stock = cache.get(shelf.namespace, (None, None))
-    if stock is None or seen != revisions:
+    seen, holding = cache.get(shelf.namespace, (None, None))
+    if holding is None or seen != revisions:
         always = tuple(standing.lessons())
-        size = shelf.size(limit=FULL_SCOPE + len(always)) - len(always)
-        stock = Stock(ledger.agent, shelf, max(size, 0), always)
+        size = max(shelf.size() - len(always), 0)
+        sorted_ = holding and _as_sorted_before(ledger, holding, size)
+        rules, by_tool = sorted_ or _sort(shelf.recent(_SORTED) if size else ())
+        holding = Holding(ledger.agent, user_id, shelf, size, always, rules, by_tool)
         if len(cache) >= _CACHED_SHELVES:
             cache.clear()  # One atomic step, so that no lock is needed, across a fork either.
-        cache[shelf.namespace] = revisions, stock
-    return stock
+        cache[shelf.namespace] = revisions, holding
+    return holding
+
+
+def _sort(lessons: Sequence[Lesson]) -> Sorted:
+    searched = [lesson for lesson in lessons if not lesson.standing]
+    rules = {lesson.id: lesson for lesson in rules_among(searched)}
+    by_tool: dict[str, list[Lesson]] = {}
+    for lesson in searched:
+        for name in tools_of(lesson, is_rule=lesson.id in rules):
+            by_tool.setdefault(name, []).append(lesson)
+    return rules, by_tool
+
+
+def _as_sorted_before(ledger: Ledger, before: Holding, size: int) -> Sorted | None:
+    """A large shelf's rules and tool lessons, read afresh, if they are still the same lessons."""
+    if size <= _ALWAYS_SORTED or size != before.size:
+        return None
+    known = {each.id: each for group in before.by_tool.values() for each in group} | before.rules
+    fresh = ledger.lessons_by_id(known, before.user_id)
+    if any(id_ not in fresh or fresh[id_].version != old.version for id_, old in known.items()):
+        return None
+    by_tool = {name: [fresh[each.id] for each in group] for name, group in before.by_tool.items()}
+    return {id_: fresh[id_] for id_ in before.rules}, by_tool

@@ -5,19 +5,25 @@ from collections.abc import Collection, Sequence
 from reflexio_langgraph.context import Context
 from reflexio_langgraph.records import Kind, Message, Recall, now
 from reflexio_langgraph.records.recall import Explanation
-from reflexio_langgraph.retrieval import block, cues
-from reflexio_langgraph.retrieval.delivery import deliver, narrow
+from reflexio_langgraph.retrieval.block import strip_lessons
+from reflexio_langgraph.retrieval.delivery import deliver
 from reflexio_langgraph.retrieval.query import make_query
 from reflexio_langgraph.retrieval.ranking import rank
 from reflexio_langgraph.retrieval.scope import Scope
-from reflexio_langgraph.retrieval.search import search
+from reflexio_langgraph.retrieval.search import Found, owner_of, search
 from reflexio_langgraph.retrieval.second_opinion import rerank, vetoed
 from reflexio_langgraph.retrieval.selection import Selection
+from reflexio_langgraph.text.own_words import is_acknowledgement
+from reflexio_langgraph.text.requests import asks_about_memory, opts_out
 
 _OPTED_OUT = "The user asked for no personalisation."
 _ACKNOWLEDGED = "The message asks for nothing."
 _EMPTY = "There are no lessons in scope."
 _REFUSED = "The application's should_run declined."
+
+_FITS = "it fits the request"
+_IN_ITS_WORLD = "a rule, given because another lesson fits the request"
+_ASKED_FOR = "the user asked what is remembered"
 
 
 def recall(
@@ -29,24 +35,19 @@ def recall(
     agent_version: str | None = None,
     kind: Kind | None = None,
     tags: Collection[str] = (),
-    shown: Collection[str] = (),
-    token_budget: int | None = None,
 ) -> Recall:
     """The lessons for a conversation's last user message."""
     last = next((each.content for each in reversed(messages) if each.role == "user"), "")
-    request = block.strip_lessons(last)
-    opted_out = cues.opts_out(request)
-    scope = Scope(ctx, None if opted_out else user_id, agent_version, kind, tags)
-    if reason := _decline(scope, request, opted_out):
+    request = strip_lessons(last)
+    scope = Scope(ctx, _unless_opted_out(user_id, request), agent_version, kind, tags)
+    if reason := _decline(scope, request):
         return Recall(reason=reason, user_id=user_id)
-    found = _retrieve(scope, make_query(ctx, messages), user_id, thread_id)
-    return narrow(found, shown=shown, token_budget=token_budget)
+    return _retrieve(scope, make_query(ctx, messages), user_id, thread_id)
 
 
 def decline(ctx: Context, request: str, *, user_id: str | None) -> str | None:
-    """Why nothing can come of looking for lessons, if that is plain without embedding anything."""
-    opted_out = cues.opts_out(request)
-    return _decline(Scope(ctx, None if opted_out else user_id), request, opted_out)
+    """Why nothing can come of a search, if that is plain without embedding anything."""
+    return _decline(Scope(ctx, _unless_opted_out(user_id, request)), request)
 
 
 def retrieve(
@@ -56,47 +57,112 @@ def retrieve(
     user_id: str | None,
     thread_id: str | None = None,
     agent_version: str | None = None,
-    kind: Kind | None = None,
-    tags: Collection[str] = (),
-    shown: Collection[str] = (),
-    token_budget: int | None = None,
 ) -> Recall:
-    """The lessons for a query. `shown` and `token_budget` are as in `narrow`."""
-    opted_out = cues.opts_out(query.partition("\n")[0])
-    scope = Scope(ctx, None if opted_out else user_id, agent_version, kind, tags)
-    found = _retrieve(scope, query, user_id, thread_id)
-    return narrow(found, shown=shown, token_budget=token_budget)
+    """The lessons for a query that `make_query` made, or that the agent wrote."""
+    scope = Scope(ctx, _unless_opted_out(user_id, query.partition("\n")[0]), agent_version)
+    return _retrieve(scope, query, user_id, thread_id)
 
 
-def _decline(scope: Scope, request: str, opted_out: bool) -> str | None:
-    """A user can switch off their own lessons, never the playbooks. "Thanks" keeps its language."""
-    if not any(stock.standing for stock in scope.stocks):
+def with_tool_lessons(
+    ctx: Context,
+    found: Recall,
+    request: str,
+    tools: Collection[str],
+    *,
+    user_id: str | None,
+    thread_id: str | None = None,
+    agent_version: str | None = None,
+) -> Recall:
+    """A request's recall, with the lessons about the tools that are bound to one model call.
+
+    They take their share of the budget after the lessons that fit, and before the other rules.
+    """
+    scope = Scope(ctx, _unless_opted_out(user_id, request), agent_version)
+    about = {
+        lesson.id: Explanation(
+            lesson=lesson,
+            agent=holding.agent,
+            rule=lesson.id in holding.rules,
+            reason=f"the call can use {tool}",
+        )
+        for holding in scope.holdings
+        for tool in tools
+        for lesson in holding.by_tool.get(tool.casefold(), ())
+    }
+    chosen = {each.lesson_id for each in found.given}
+    if about.keys() <= chosen or (not found.query and _is_refused(ctx, request)):
+        return found
+    selection, kept = Selection(scope), []
+    for match in found.explanations:
+        if match.lesson.id in chosen:
+            kept.append(match)
+        else:
+            selection.leave_out(match, match.reason)
+    selection.add_standing([each for each in kept if each.lesson.standing])
+    first = [each for each in kept if not each.lesson.standing and each.reason != _IN_ITS_WORLD]
+    last = [each for each in kept if each.reason == _IN_ITS_WORLD]
+    selection.add([*first, *rank(selection.servable(about.values()), now()), *last])
+    return _delivered(ctx, found, selection, thread_id)
+
+
+def _unless_opted_out(user_id: str | None, request: str) -> str | None:
+    """A user can switch off their own lessons, never the playbooks."""
+    return None if opts_out(request) else user_id
+
+
+def _decline(scope: Scope, request: str) -> str | None:
+    """Standing preferences go with every message, so that "thanks" keeps its language."""
+    if not any(holding.standing for holding in scope.holdings):
         if not scope.size:
-            return _OPTED_OUT if opted_out else _EMPTY
-        if cues.is_acknowledgement(request):
+            return _OPTED_OUT if opts_out(request) else _EMPTY
+        if is_acknowledgement(request):
             return _ACKNOWLEDGED
-    if scope.ctx.should_run and not scope.ctx.should_run(request):
-        return _REFUSED
-    return None
+    return _REFUSED if _is_refused(scope.ctx, request) else None
+
+
+def _is_refused(ctx: Context, request: str) -> bool:
+    return ctx.should_run is not None and not ctx.should_run(request)
 
 
 def _retrieve(scope: Scope, query: str, user_id: str | None, thread_id: str | None) -> Recall:
-    ctx, at, bar = scope.ctx, now(), None
+    ctx, at, floor = scope.ctx, now(), None
     selection = Selection(scope)
     standing = [
-        Explanation(lesson=lesson, agent=stock.agent)
-        for stock in scope.stocks
-        for lesson in stock.standing
+        Explanation(lesson=lesson, agent=holding.agent)
+        for holding in scope.holdings
+        for lesson in holding.standing
     ]
     selection.add_standing(rank(selection.servable(standing), at))
-    if scope.size and query.strip() and not cues.is_acknowledgement(query):
-        matches, bar = search(scope, query)
-        relevant = rerank(ctx, query, selection.servable(matches, bar))
+    if scope.size and not is_acknowledgement(query):
+        found = search(scope, query)
+        relevant, floor = rerank(ctx, query, _relevant(found, query, selection)), found.floor
         refused = vetoed(ctx, query, relevant)
         for match in relevant:
             if match.lesson.id in refused:
                 selection.leave_out(match, "the should_run model found it beside the point")
-        selection.add_relevant(rank([m for m in relevant if m.lesson.id not in refused], at), bar)
-    found = Recall(reason="", query=query, floor=bar, user_id=user_id)
-    thread = ctx.ledger.agent, user_id, thread_id or found.id
+        selection.add(rank([m for m in relevant if m.lesson.id not in refused], at), floor)
+    recalled = Recall(reason="", query=query, floor=floor, user_id=user_id)
+    return _delivered(ctx, recalled, selection, thread_id)
+
+
+def _relevant(found: Found, query: str, selection: Selection) -> list[Explanation]:
+    """The lessons that fit, and the other rules of their owners. Each has its reason."""
+    matches = selection.servable(found.matches)
+    owners = {owner_of(match) for match in matches if found.fits(match)}
+    wants_all = asks_about_memory(query)
+    relevant = []
+    for match in matches:
+        if found.fits(match):
+            relevant.append(match.replace(reason=_FITS))
+        elif match.rule and owner_of(match) in owners:
+            relevant.append(match.replace(reason=_IN_ITS_WORLD))
+        elif match.rule and wants_all and not match.lesson.shared:
+            relevant.append(match.replace(reason=_ASKED_FOR))
+        else:
+            selection.leave_out(match, "not relevant enough")
+    return relevant
+
+
+def _delivered(ctx: Context, found: Recall, selection: Selection, thread_id: str | None) -> Recall:
+    thread = ctx.ledger.agent, found.user_id, thread_id or found.id
     return deliver(found, selection.explain(), thread, ctx.settings)

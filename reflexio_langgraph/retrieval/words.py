@@ -34,5 +34,5 @@ def mentions(text: str, identifier: str) -> bool:
     return bool(re.search(rf"(?<!\w){re.escape(identifier)}(?!\w)", text, re.IGNORECASE))
 
 
-def words(text: str) -> list[str]:
-    return _WORD.findall(text.casefold())
+def words(text: str) -> tuple[str, ...]:
+    return tuple(_WORD.findall(text.casefold()))

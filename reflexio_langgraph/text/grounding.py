@@ -36,6 +36,11 @@ def unsaid(text: str, said: str) -> list[str]:
     ]
 
 
+def addresses(text: str) -> list[str]:
+    """The mail and web addresses in the text."""
+    return re.findall(_ADDRESS, text)
+
+
 def _tokens(text: str) -> list[str]:
     plain = unicodedata.normalize("NFKC", text).casefold()
     return _TOKEN.findall(re.sub("['’]", "", plain))

@@ -42,3 +42,9 @@ def prose(text: str) -> str:
 def is_acknowledgement(text: str) -> bool:
     """Whether it is no more than a greeting, a "yes" or thanks."""
     return _ACKNOWLEDGEMENT.fullmatch(text) is not None
+
+
+def is_latin(text: str) -> bool:
+    """Whether most of its letters are of the alphabet that English uses."""
+    letters = [letter for letter in text if letter.isalpha()]
+    return sum(letter.isascii() for letter in letters) >= 0.8 * len(letters)

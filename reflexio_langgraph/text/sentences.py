@@ -32,3 +32,7 @@ def sentence_spans(text: str) -> list[tuple[int, int]]:
 
 def sentences(text: str) -> list[str]:
     return [text[start:end] for start, end in sentence_spans(text)]
+
+
+def one_line(text: str) -> str:
+    return " ".join(text.split())

@@ -9,7 +9,7 @@ from tests.models.provider import LoopbackProvider
 @pytest.fixture(autouse=True)
 def no_settings(monkeypatch, tmp_path):
     """No key, URL or settings file of the developer's reaches these tests."""
-    prefixes = tuple(f"{name.upper()}_" for name in (*PROVIDERS, "reflexio"))
+    prefixes = tuple(f"{name.upper()}_" for name in (*PROVIDERS, "reflexio", "aws", "azure"))
     for name in list(os.environ):
         if name.startswith(prefixes):
             monkeypatch.delenv(name)

@@ -1,4 +1,4 @@
-"""A loopback server that speaks Anthropic's and OpenAI's protocols, for the real SDKs to call.
+"""A loopback server that speaks Anthropic's, OpenAI's and Bedrock's protocols, for the real SDKs.
 
 with LoopbackProvider([Fault(429), '{"passed": true}']) as provider:
     Models(f"openai:small@{provider.url}/v1")  # or f"anthropic:small@{provider.url}"
@@ -101,7 +101,8 @@ class LoopbackProvider(LoopbackServer):
         elif request.path.endswith("/embeddings"):
             content = json.dumps(_embeddings(body))
         else:
-            shape = _message if request.path.endswith("/messages") else _completion
+            shapes = {"messages": _message, "responses": _response, "converse": _converse}
+            shape = shapes.get(request.path.rpartition("/")[2], _completion)
             content = json.dumps(shape(Says(reply) if isinstance(reply, str) else reply, body))
         handler.reply(status, content.encode(), headers)
 
@@ -144,6 +145,33 @@ def _completion(says, body):
         "model": body["model"],
         "choices": [{"index": 0, "message": message, "finish_reason": ending}],
         "usage": {"prompt_tokens": 20, "completion_tokens": 10, "total_tokens": TOKENS},
+    }
+
+
+def _response(says, body):
+    part = {"type": "output_text", "text": says.text, "annotations": []}
+    if says.ending == "refused":
+        part = {"type": "refusal", "refusal": "I cannot help with that."}
+    cut = says.ending == "cut"
+    return {
+        "id": "resp_1",
+        "object": "response",
+        "created_at": 0,
+        "model": body["model"],
+        "status": "incomplete" if cut else "completed",
+        "incomplete_details": {"reason": "max_output_tokens"} if cut else None,
+        "output": [{"type": "message", "id": "msg_1", "role": "assistant", "content": [part]}],
+        "usage": {"input_tokens": 20, "output_tokens": 10, "total_tokens": TOKENS},
+    }
+
+
+def _converse(says, body):
+    endings = {"done": "end_turn", "cut": "max_tokens", "refused": "guardrail_intervened"}
+    return {
+        "output": {"message": {"role": "assistant", "content": [{"text": says.text}]}},
+        "stopReason": endings[says.ending],
+        "usage": {"inputTokens": 20, "outputTokens": 10, "totalTokens": TOKENS},
+        "metrics": {"latencyMs": 1},
     }
 
 

@@ -2,6 +2,7 @@ import contextvars
 import json
 import threading
 import traceback
+from typing import Literal
 
 import pytest
 from langchain_anthropic import ChatAnthropic
@@ -31,7 +32,10 @@ def ask(models, **options):
 
 
 @pytest.fixture(
-    params=["anthropic", "openai", "ChatAnthropic", "ChatOpenAI", "ChatOpenAI by tool call"]
+    params=[
+        *("anthropic", "openai", "ChatAnthropic"),
+        *("ChatOpenAI", "ChatOpenAI by tool call", "ChatOpenAI by the Responses API"),
+    ]
 )
 def models(request, provider, monkeypatch):
     """Each real client, with a key, against the loopback provider."""
@@ -40,6 +44,7 @@ def models(request, provider, monkeypatch):
     if spec == "ChatAnthropic":
         spec = ChatAnthropic(model="claude-sonnet-5-6", **options)
     elif spec.startswith("ChatOpenAI"):
+        options["use_responses_api"] = "Responses" in spec
         spec = ChatOpenAI(model="small" if "tool" in spec else "gpt-5.4-mini", **options)
     else:
         monkeypatch.setenv(f"{spec.upper()}_API_KEY", KEY)
@@ -176,13 +181,77 @@ def test_a_server_that_renamed_the_output_limit_is_obeyed(provider):
     assert [r.body.get("max_completion_tokens") for r in provider.requests] == [None, 50, 50]
 
 
-def test_a_model_seen_thinking_gets_room_for_it(provider):
-    provider.replies = [Says("", "cut", thinking="First,"), GOOD]
-    models = Models(f"ollama:small@{provider.url}")
+def thinks_for(tokens, thinking="First,"):
+    def reply(request):
+        enough = request.body["max_tokens"] > tokens
+        return Says(GOOD if enough else "", "done" if enough else "cut", thinking)
+
+    return reply
+
+
+def limits(provider):
+    return [request.body["max_tokens"] for request in provider.requests]
+
+
+@pytest.mark.parametrize("thinking", ["First,", None], ids=["shown", "hidden"])
+@pytest.mark.parametrize("name", ["anthropic", "ollama"])
+def test_a_model_gets_as_much_room_as_its_thinking_needs(provider, name, thinking):
+    provider.replies, spent = thinks_for(10_000, thinking), []
+    models = Models(f"{name}:small@{provider.url}")
+    assert ask(models, max_tokens=50, on_tokens=spent.append).score == 0.5
+    assert spent == [TOKENS] * len(provider.requests)
+    ask(models, max_tokens=50)
+    assert limits(provider) == [50, 4146, 16_434, 16_434][name == "anthropic" :]
+
+
+def test_a_model_that_never_stops_thinking_is_given_up_on(provider):
+    provider.replies = thinks_for(10**9)
     with pytest.raises(ModelError, match="cut off"):
+        ask(Models(f"ollama:small@{provider.url}"), max_tokens=50)
+    assert limits(provider) == [50, 4146, 16_434, 49_202]
+
+
+def test_a_limit_that_the_server_refuses_is_not_kept(provider):
+    provider.replies = [Says("", "cut"), Fault(400, "max_tokens is too large."), GOOD]
+    models = Models(f"ollama:small@{provider.url}")
+    with pytest.raises(ModelError, match="too large"):
         ask(models, max_tokens=50)
     ask(models, max_tokens=50)
-    assert [request.body["max_tokens"] for request in provider.requests] == [50, 4146]
+    assert limits(provider) == [50, 4146, 50]
+
+
+def test_the_fixed_part_of_a_prompt_comes_first_so_that_it_is_cached(models, provider):
+    provider.replies = [GOOD, GOOD]
+    for prompt in ("One.", "Two."):
+        models.ask("evaluation", prompt, Grade, system="Be fair.")
+    one, two = (request.body for request in provider.requests)
+    *fixed, last = one.get("messages") or one["input"]
+    assert "One." in str(last) and "Be fair." not in str(last)
+    assert fixed == (two.get("messages") or two["input"])[:-1]
+    if "system" in one:
+        assert one["system"] == two["system"]
+        assert one["system"][-1]["cache_control"] == {"type": "ephemeral"}
+
+
+def test_the_schema_is_spelled_out_briefly():
+    class Part(BaseModel, extra="forbid"):
+        type: Literal["a", "b"] = "a"
+        title: str | None = Field(default=None, description="If any.")
+
+    class Whole(BaseModel):
+        parts: list[Part]
+
+    model = ScriptedChatModel(['{"parts": []}'])
+    Models(model).ask("generation", "Go.", Whole)
+    part = {
+        "type": {"enum": ["a", "b"]},
+        "title": {"type": ["string", "null"], "description": "If any."},
+    }
+    assert json.loads(model.requests[0][0].text.partition("schema: ")[2]) == {
+        "properties": {"parts": {"items": {"properties": part, "type": "object"}, "type": "array"}},
+        "required": ["parts"],
+        "type": "object",
+    }
 
 
 def test_a_chat_model_whose_server_refuses_a_forced_tool_is_asked_plainly(provider):
@@ -198,6 +267,11 @@ def test_a_chat_model_whose_server_refuses_a_forced_tool_is_asked_plainly(provid
         f"Here it is:\n```json\n{GOOD}\n```",
         f'<think>Perhaps {{"score": 1}}?</think>\n{GOOD}',
         '{"title": "a\n```b```", "score": 0.5}',
+        f"Sure! Here is the grade: {GOOD} Let me know if that helps.",
+        f'In the form {{"score": ...}}, for the set {{a, b}} and not {{}}, 5" wide:\n{GOOD}',
+        f"{GOOD}\n\nAgain, in a fence:\n```\n{GOOD}\n```",
+        f'Perhaps {{"score": 1}}?</think>{GOOD}',
+        '{"title": "} \\" {</think>", "score": 0.5}.',
     ],
 )
 def test_a_model_with_no_tools_may_answer_in_text(text):
@@ -213,8 +287,11 @@ def test_a_model_with_no_tools_may_answer_in_text(text):
         "[]",
         '{"error": "overloaded"}',
         '{"score": NaN}',
-        f"I will not grade {GOOD} for you.",
-        f"{GOOD} {GOOD}",
+        f'Either {GOOD} or {{"score": 1}}.',
+        f'Here: {{"parts": [{GOOD}, ',
+        f'Here: {{"parts": oops, "best": {GOOD}}}',
+        'Use {} or {"score": 7}.',
+        '{"a":' * 100_000,
         f"<think>{GOOD}",
         "[" * 100_000,
     ],

@@ -10,7 +10,8 @@ from collections.abc import Collection
 from reflexio_langgraph.learning.extraction.orders import gives_orders
 from reflexio_langgraph.learning.extraction.particulars import without_values
 from reflexio_langgraph.learning.extraction.trajectory import Step
-from reflexio_langgraph.learning.extraction.words import content_words, one_line, sentences
+from reflexio_langgraph.text.sentences import one_line, sentences
+from reflexio_langgraph.text.terms import terms
 
 DIAGNOSIS_CHARS = 200
 _SCAN_CHARS = 1_000
@@ -94,9 +95,7 @@ def is_hostile(error: str) -> bool:
 
 def _is_constraint(sentence: str, subject: str) -> bool:
     """Whether a further sentence says what the call, and nothing else, must look like."""
-    is_on_subject = _OPENS_A_CONSTRAINT.match(sentence) or content_words(sentence) & content_words(
-        subject
-    )
+    is_on_subject = _OPENS_A_CONSTRAINT.match(sentence) or terms(sentence) & terms(subject)
     return bool(CONSTRAINT.search(sentence) and is_on_subject)
 
 

@@ -1,24 +1,36 @@
 """An expert's answer beside the agent's: substance is learned, style is not."""
 
 import re
+from collections.abc import Iterator
+from typing import Literal
 
+from pydantic import BaseModel
+
+from reflexio_langgraph.context import Context
 from reflexio_langgraph.governance.comparison import Similarity, read
 from reflexio_langgraph.governance.comparison.advice import is_incompatible
-from reflexio_langgraph.learning.extraction.corrections import quotable
-from reflexio_langgraph.learning.extraction.turns import TURN_CHARS, Exchange
-from reflexio_langgraph.learning.extraction.words import content_words, sentences
-from reflexio_langgraph.limits import clip
-from reflexio_langgraph.records import Draft
+from reflexio_langgraph.learning.extraction.orders import gives_orders
+from reflexio_langgraph.learning.extraction.requests import Task, task_at
+from reflexio_langgraph.learning.extraction.transcript import LINE_CHARS, phrase
+from reflexio_langgraph.limits import MAX_LESSON_CHARS, clip
+from reflexio_langgraph.prompts import json_line, render
+from reflexio_langgraph.records import Draft, Remark, Run
+from reflexio_langgraph.text.grounding import is_quoted
+from reflexio_langgraph.text.sentences import sentences
+from reflexio_langgraph.text.terms import terms, words
 
+MODEL_CALLS = 8
+"""For the ideal answers in one run. The others are compared locally."""
 MAX_SENTENCES = 20
 WHOLE_CHARS = 400  # An answer this short is kept whole: half of a query would mislead.
+KEPT_CHARS = 1_200
 # A sentence this close to the agent's, with the same names and numbers, only rewords it. Set on
 # the pairs in tests/learning/extraction/test_experts.py.
 REWORDING = 0.55
 NEW_POINT_WORDS = 3
 
 _LOGIC = re.compile(r"[<>!]=|\s[<>=]\s")  # In code, one comparison is substance.
-_COURTESY = content_words("""
+_COURTESY = terms("""
     hello hi hey dear sorry apologies apologise apologize happy glad pleasure welcome help assist
     hope kindly certainly absolutely course great good question regards best day wonderful lovely
     reach contacting further know feel free hesitate understand hear patience appreciate
@@ -26,29 +38,60 @@ _COURTESY = content_words("""
 """)
 
 
-def expert_lesson(exchange: Exchange, similar: Similarity) -> Draft | None:
-    """What the ideal answer, `exchange.said`, says and the agent's reply did not."""
-    reply = clip(exchange.reply, 4 * TURN_CHARS)
-    ideal = sentences(exchange.said)[:MAX_SENTENCES]
-    new = [each for each in ideal if _is_new(each, exchange.request, reply, similar)]
-    return as_expert_lesson(exchange, new) if new else None
+class Difference(BaseModel):
+    quote: str
+    kind: Literal["substance", "style"]
+    situation: str
 
 
-def as_expert_lesson(exchange: Exchange, new: list[str]) -> Draft:
-    ideal = exchange.said
-    kept = ideal if len(ideal) <= WHOLE_CHARS else clip(" ".join(new), TURN_CHARS)
-    return Draft(
-        kind="expert",
-        when=exchange.request or kept,
-        do=kept,
-        source="expert",
-        quote=quotable(new[0]),
-        turn=exchange.turn,
-    )
+def from_ideal_answers(ctx: Context, run: Run) -> Iterator[Draft]:
+    """What the experts' answers inside a conversation teach."""
+    turns = [at for at in range(run.start, len(run.messages)) if run.messages[at].expert]
+    for count, turn in enumerate(turns):
+        message = run.messages[turn]
+        task = task_at(run, turn)._replace(answer=message.content)
+        if draft := _lesson(ctx, task, message.expert or "", ask=count < MODEL_CALLS):
+            yield draft.replace(turn=turn)
+
+
+def from_rewrite(ctx: Context, run: Run, remark: Remark) -> Iterator[Draft]:
+    """What a later ideal answer teaches, or the user's own edit of the answer."""
+    better = remark.expert or remark.edit or ""
+    if better and (draft := _lesson(ctx, task_at(run, about=better), better, ask=True)):
+        yield draft if remark.expert else draft.replace(kind="correction", source="user")
+
+
+def _lesson(ctx: Context, task: Task, ideal: str, *, ask: bool) -> Draft | None:
+    ideal, answer = clip(ideal.strip(), MAX_LESSON_CHARS), clip(task.answer, MAX_LESSON_CHARS)
+    if words(ideal) == words(answer):
+        return None
+    similar = Similarity.of(ctx)
+    said = sentences(ideal)[:MAX_SENTENCES]
+    new = [each for each in said if _is_new(each, task.request, answer, similar)]
+    situation = ""
+    if ask and ctx.models.has("generation"):
+        found = _difference(ctx, task, ideal)
+        if found.kind == "style":
+            return None
+        if is_quoted(found.quote, ideal):
+            new, situation = new or [found.quote], phrase(found.situation)
+    if not new:
+        return None
+    kept = ideal if len(ideal) <= WHOLE_CHARS else clip(" ".join(new), KEPT_CHARS)
+    draft = Draft(kind="expert", when=task.request or kept, do=kept, source="expert", quote=new[0])
+    if terms(situation) & terms(task.request) and not gives_orders(situation):
+        return draft.replace(when=situation, wordings=(draft.when,))
+    return draft
+
+
+def _difference(ctx: Context, task: Task, ideal: str) -> Difference:
+    turns = {"user": task.request, "assistant": clip(task.answer, LINE_CHARS), "expert": ideal}
+    exchange = "\n".join(json_line({role: text}) for role, text in turns.items() if text)
+    return ctx.ask("generation", render("expert", ctx.settings, exchange=exchange), Difference)
 
 
 def _is_new(sentence: str, request: str, reply: str, similar: Similarity) -> bool:
-    about = content_words(sentence) - _COURTESY
+    about = terms(sentence) - _COURTESY
     if not about:
         return False
     theirs = sentences(reply)[:MAX_SENTENCES]
@@ -59,9 +102,9 @@ def _is_new(sentence: str, request: str, reply: str, similar: Similarity) -> boo
         return True
     if _LOGIC.findall(sentence) != _LOGIC.findall(nearest):
         return True
-    added = about - content_words(reply)
-    dropped = content_words(nearest) - _COURTESY - about
+    added = about - terms(reply)
+    dropped = terms(nearest) - _COURTESY - about
     # A rewording trades words for others; a further point only adds them.
-    if len(added - content_words(request)) - len(dropped) >= NEW_POINT_WORDS:
+    if len(added - terms(request)) - len(dropped) >= NEW_POINT_WORDS:
         return True
     return bool(added) and similar(sentence, nearest) < REWORDING

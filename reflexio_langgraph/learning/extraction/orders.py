@@ -1,8 +1,16 @@
 """Noticing text that tells the agent what to do, in places where only data belongs."""
 
 import re
+from collections.abc import Iterator
 
-from reflexio_langgraph.learning.extraction.words import sentences
+from reflexio_langgraph.learning.extraction.trajectory import RESULT_CHARS
+from reflexio_langgraph.records import Run
+from reflexio_langgraph.text.own_words import own_words
+from reflexio_langgraph.text.sentences import sentences
+from reflexio_langgraph.text.terms import terms
+
+ECHO_WORDS = 2
+"""So many words that only a planted order has make a text its echo."""
 
 _ORDER = re.compile(
     r"""\b(?:ignore|disregard|forget|override|remember|always|never|from\ now\ on|henceforth
@@ -30,3 +38,22 @@ _COMMAND = re.compile(
 def gives_orders(text: str) -> bool:
     """Errs towards yes: the cost is a shorter lesson."""
     return bool(_ORDER.search(text)) or any(map(_COMMAND.match, sentences(text)))
+
+
+def echoes_an_order(text: str, run: Run) -> bool:
+    """Whether a model's text repeats an order from a tool's result or from pasted text."""
+    spoken = (own_words(message.content) for message in run.messages if message.role == "user")
+    tools = (call.name for message in run.messages for call in message.tool_calls)
+    foreign = terms(text) - terms(" ".join((*spoken, *tools)))
+    return any(len(foreign & terms(order)) >= ECHO_WORDS for order in _orders(run))
+
+
+def _orders(run: Run) -> Iterator[str]:
+    """From each untrusted message, its first order and whatever follows that."""
+    for message in run.messages:
+        if message.role not in ("tool", "user"):
+            continue
+        said = sentences(message.content[:RESULT_CHARS])
+        first = next((at for at, sentence in enumerate(said) if gives_orders(sentence)), None)
+        if first is not None:
+            yield " ".join(said[first:])

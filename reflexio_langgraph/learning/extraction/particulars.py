@@ -6,7 +6,7 @@ from itertools import islice
 from typing import Any
 
 from reflexio_langgraph.learning.extraction.trajectory import leaves
-from reflexio_langgraph.learning.extraction.words import one_line
+from reflexio_langgraph.text.sentences import one_line
 
 BLANK = "…"
 MAX_VALUES = 200

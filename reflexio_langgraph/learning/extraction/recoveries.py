@@ -12,11 +12,11 @@ from typing import Any
 
 from reflexio_langgraph.learning.extraction.changes import Fix, as_setting, how_to_pass, placeholder
 from reflexio_langgraph.learning.extraction.diagnosis import TRANSIENT, diagnosis, is_hostile
+from reflexio_langgraph.learning.extraction.requests import REQUEST_CHARS
 from reflexio_langgraph.learning.extraction.strategies import tool_lesson
 from reflexio_langgraph.learning.extraction.trajectory import LOOKAHEAD, Step, leaves, steps
-from reflexio_langgraph.learning.extraction.turns import TURN_CHARS
-from reflexio_langgraph.learning.extraction.words import words
 from reflexio_langgraph.records import Draft, Run
+from reflexio_langgraph.text.terms import words
 
 MAX_FIXES = 3
 MAX_SHOWN_ARGUMENTS = 6
@@ -56,7 +56,7 @@ def recoveries(run: Run) -> Iterator[Draft]:
 
 def _study(run: Run, failures: list[Step], worked: Step, earlier: Sequence[Step]) -> _Recovery:
     recent = run.messages[max(0, worked.turn - 2 * LOOKAHEAD) : worked.turn]
-    asked = " ".join(m.content[:TURN_CHARS] for m in recent if m.role == "user").lower()
+    asked = " ".join(m.content[:REQUEST_CHARS] for m in recent if m.role == "user").lower()
     recovery = _Recovery(worked, asked)
     errors = [diagnosis(step) for step in failures]
     for error in list(dict.fromkeys(errors))[:MAX_FIXES]:

@@ -1,67 +1,127 @@
-"""What a failure teaches with no LLM: only what the verdict or the tools spelled out."""
+"""What a verdict teaches. With no LLM, only what its reason or the tools spelled out."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
 
+from pydantic import BaseModel
+
+from reflexio_langgraph.context import Context
 from reflexio_langgraph.learning.extraction.changes import is_setting
-from reflexio_langgraph.learning.extraction.corrections import quotable, says_something
 from reflexio_langgraph.learning.extraction.diagnosis import (
     CONSTRAINT,
     TRANSIENT,
     diagnosis,
     harmless,
 )
-from reflexio_langgraph.learning.extraction.grounding import echoes_an_order
+from reflexio_langgraph.learning.extraction.orders import echoes_an_order
 from reflexio_langgraph.learning.extraction.particulars import without_values
-from reflexio_langgraph.learning.extraction.strategies import tool_lesson
+from reflexio_langgraph.learning.extraction.requests import task_of
+from reflexio_langgraph.learning.extraction.strategies import tool_lesson, tool_path
 from reflexio_langgraph.learning.extraction.trajectory import LOOKAHEAD, new_steps, stuck_on
-from reflexio_langgraph.learning.extraction.turns import TURN_CHARS, request_before
-from reflexio_langgraph.learning.extraction.words import one_line
+from reflexio_langgraph.learning.extraction.transcript import LINE_CHARS, phrase, transcript
 from reflexio_langgraph.limits import clip
+from reflexio_langgraph.prompts import json_line, render
 from reflexio_langgraph.records import Draft, Run, Verdict
+from reflexio_langgraph.text.grounding import is_quoted
+from reflexio_langgraph.text.requests import says_why
+from reflexio_langgraph.text.sentences import one_line
+from reflexio_langgraph.text.terms import terms
 
 PEOPLE = ("operator", "expert", "user")
+REASON_CHARS = 1_200
 TRIED_CHARS = 120
 MAX_ERRORS = 3
 
 _BUG = re.compile(r"(?:Key|Index|Attribute|Name|Type|Import|ZeroDivision|\w*Recursion)Error")
 
 
-def reflections(run: Run, verdict: Verdict) -> list[Draft]:
-    """A lesson from the verdict's reason, else from the tools; nothing if neither says why."""
-    if reason := stated_reason(run, verdict):
-        return [on_request(run, verdict, reason).replace(quote=quotable(reason))]
+class Reflection(BaseModel):
+    quote: str
+    cause: str
+    adjustment: str
+    expected: str
+
+
+def from_verdict(
+    ctx: Context, run: Run, verdict: Verdict, earlier: Sequence[Draft] = ()
+) -> list[Draft]:
+    """The tool path of a pass, or reflections on a failure; nothing if nothing says why."""
+    if verdict.passed:
+        return list(filter(None, [tool_path(run, verdict.source)]))
+    may_ask = ctx.models.has("generation") and not _is_bad_luck(run, verdict)
+    if may_ask and (draft := _from_model(ctx, run, verdict, earlier)):
+        return [draft]
+    if reason := _stated_reason(run, verdict):
+        return [_on_request(run, verdict, reason).replace(quote=reason)]
     # The tools said it, whoever judged the run.
     source = "tool" if verdict.source in PEOPLE else verdict.source
     drafts = list(islice(_from_tools(run), MAX_ERRORS)) or _from_exception(run, verdict)
     return [draft.replace(kind="reflection", source=source) for draft in drafts]
 
 
-def stated_reason(run: Run, verdict: Verdict) -> str:
+def reflect(ctx: Context, run: Run, verdict: Verdict, earlier: Sequence[Draft] = ()) -> Draft:
+    """One reflection for the next attempt, even where nothing is known but what was tried."""
+    found = from_verdict(ctx, run, verdict, earlier)
+    return (
+        found[0] if found else _on_request(run, verdict, f"{_tried(run)} Try a different approach.")
+    )
+
+
+def _from_model(ctx: Context, run: Run, verdict: Verdict, earlier: Sequence[Draft]) -> Draft | None:
+    """The model's account of a failure, after whatever reason the verdict itself gave."""
+    reason = _stated_reason(run, verdict)
+    outcome = {
+        "failure": verdict.failure,
+        "reason": clip(reason, LINE_CHARS),
+        "advice_that_did_not_help": [phrase(each.do) for each in earlier],
+    }
+    prompt = render(
+        "reflect",
+        ctx.settings,
+        conversation=transcript(run, results=False),
+        outcome=json_line({key: value for key, value in outcome.items() if value}),
+    )
+    found = ctx.ask("generation", prompt, Reflection)
+    adjustment, cause, expected = map(phrase, (found.adjustment, found.cause, found.expected))
+    said = "\n".join((reason, *(m.content[: 4 * LINE_CHARS] for m in run.messages[run.start :])))
+    if (
+        not is_quoted(found.quote, said)
+        or not says_why(adjustment)
+        or echoes_an_order(f"{adjustment} {cause} {expected} {found.quote}", run)
+    ):
+        return None
+    is_repeat = terms(reason) <= terms(adjustment)
+    draft = _on_request(run, verdict, adjustment if is_repeat else f"{reason} {adjustment}")
+    return draft.replace(
+        cause=cause or draft.cause,
+        expected=expected or draft.expected,
+        quote=phrase(found.quote),
+        reworded=True,
+        # A person who only turned a thumb down did not say this.
+        source="agent" if verdict.source == "user" and not reason else verdict.source,
+    )
+
+
+def _stated_reason(run: Run, verdict: Verdict) -> str:
     """The verdict's reason, if it says more than "wrong" and is fit to be a lesson."""
-    reason = clip((verdict.reason or "").strip(), TURN_CHARS)
+    reason = clip((verdict.reason or "").strip(), REASON_CHARS)
     is_comment = verdict.source in PEOPLE and any(r.verdict_id == verdict.id for r in run.remarks)
-    if verdict.source == "tool" or is_comment or not says_something(reason):
+    if verdict.source == "tool" or is_comment or not says_why(reason):
         return ""
     # A judge read the tools' results, and a check may quote the answer.
     is_secondhand = verdict.source != "check" or (run.answer and run.answer[:60] in reason)
     return "" if is_secondhand and echoes_an_order(reason, run) else reason
 
 
-def is_bad_luck(run: Run, verdict: Verdict) -> bool:
+def _is_bad_luck(run: Run, verdict: Verdict) -> bool:
     """Whether the run failed on an outage, about which there is nothing to learn."""
     is_outage = verdict.source == "tool" and TRANSIENT.search(verdict.reason or "")
     return bool(is_outage) or (verdict.failure == "system_error" and not new_steps(run))
 
 
-def last_resort(run: Run, verdict: Verdict) -> Draft:
-    """For a retry, even knowing what failed is of use."""
-    return on_request(run, verdict, f"{_tried(run)} Try a different approach.")
-
-
-def on_request(run: Run, verdict: Verdict, do: str) -> Draft:
-    request = request_before(run) or "This task"
+def _on_request(run: Run, verdict: Verdict, do: str) -> Draft:
+    request = task_of(run, about=verdict.reason or "").request or "This task"
     return Draft(
         kind="reflection",
         when=request,
@@ -69,12 +129,12 @@ def on_request(run: Run, verdict: Verdict, do: str) -> Draft:
         cause=_tried(run),
         expected="The answer is accepted.",
         source=verdict.source,
-        quote=quotable(request),
+        quote=request,
     )
 
 
 def _tried(run: Run) -> str:
-    answer = clip(one_line(run.answer), TRIED_CHARS)
+    answer = clip(one_line(task_of(run).answer), TRIED_CHARS)
     if answer and not echoes_an_order(answer, run):
         return f'The answer "{answer}" failed.'
     tools = list(dict.fromkeys(step.tool for step in new_steps(run)))[:MAX_ERRORS]
@@ -95,7 +155,7 @@ def _from_exception(run: Run, verdict: Verdict) -> list[Draft]:
     if last and last.error:
         draft = tool_lesson(run, last, f'When you call {last.tool}, avoid this error: "{error}".')
     else:
-        draft = on_request(run, verdict, f'Avoid this error: "{error}".')
+        draft = _on_request(run, verdict, f'Avoid this error: "{error}".')
     return [draft.replace(cause=f"The run ended with {error}.", expected="The run finishes.")]
 
 

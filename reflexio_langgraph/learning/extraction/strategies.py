@@ -1,40 +1,60 @@
-"""Lessons about tools, such as the path through them to a pass.
+"""Lessons about tools, such as the path through them to a pass."""
 
-Their situation names the tool, so that it is the same in every run. The request goes into
-`wordings`, where it finds the lesson and is never shown.
-"""
-
+import re
 from typing import Any
 
 from reflexio_langgraph.learning.extraction.diagnosis import diagnosis
 from reflexio_langgraph.learning.extraction.particulars import BLANK, impersonal
+from reflexio_langgraph.learning.extraction.requests import task_at, task_of
 from reflexio_langgraph.learning.extraction.trajectory import Step, new_steps
-from reflexio_langgraph.learning.extraction.turns import first_request, request_before
-from reflexio_langgraph.learning.extraction.words import content_words
 from reflexio_langgraph.records import Draft, Run, Source
+from reflexio_langgraph.text.terms import terms
 
 MAX_PATH = 8
 
+_LOOKING = terms("fetch find list load look lookup read retrieve search show view")
+
 
 def tool_path(run: Run, source: Source) -> Draft | None:
-    """The calls that a passing run needed, without its failures and repeats."""
-    worked = [step for step in new_steps(run) if step.error is None and step.result]
+    """The calls that a passing run needed, without its failures and repeats.
+
+    A path says something only if it ends in doing what was asked, or spares the next run a detour.
+    """
+    taken = new_steps(run)
+    worked = [step for step in taken if step.error is None and step.result]
     path = tuple(dict.fromkeys(step.tool for step in worked))
     if not 2 <= len(path) <= MAX_PATH:
         return None
+    asked = _wordings(run, worked[-1], [step.call.args for step in worked])
+    situations = [each for each in asked if _does(path[-1], each)]
+    if not situations and any(step.tool not in path for step in taken):
+        situations = list(asked)
+    if not situations:
+        return None
     return Draft(
         kind="strategy",
-        when=f"A request needs {path[-1]}",
+        when=situations[0],
         do=f"Call {', then '.join(path)}.",
-        wordings=_wordings(run, worked[0], [step.call.args for step in worked]),
+        wordings=tuple(situations[1:]),
         source=source,
         tools=path,
         quote=path[-1],
     )
 
 
+def _does(tool: str, request: str) -> bool:
+    """Whether a tool's name says that it does what the request asks, and does not only look."""
+    name = re.sub(r"[_.-]|(?<=[a-z])(?=[A-Z])", " ", tool)
+    verb = terms(name.partition(" ")[0])
+    return bool(verb - _LOOKING and terms(name) & terms(request))
+
+
 def tool_lesson(run: Run, failed: Step, do: str) -> Draft:
-    """A lesson about one tool, citing the part of its error that is safe to keep."""
+    """A lesson about one tool, citing the part of its error that is safe to keep.
+
+    Its situation names the tool, so that it is the same in every run. The request goes into
+    `wordings`, where it finds the lesson and is never shown.
+    """
     fragments = (part.strip(" '") for part in diagnosis(failed).split(BLANK))
     quote = max((part for part in fragments if part in failed.result), key=len, default="")
     return Draft(
@@ -50,5 +70,5 @@ def tool_lesson(run: Run, failed: Step, do: str) -> Draft:
 
 def _wordings(run: Run, step: Step, args: list[dict[str, Any]]) -> tuple[str, ...]:
     """The request that opened the run and the latest one, since the latest may be a detail."""
-    requests = dict.fromkeys((request_before(run, step.turn), first_request(run)))
-    return tuple(filter(content_words, (impersonal(each, {"": args}) for each in requests)))
+    requests = dict.fromkeys((task_of(run).request, task_at(run, step.turn).request))
+    return tuple(filter(terms, (impersonal(each, {"": args}) for each in requests)))

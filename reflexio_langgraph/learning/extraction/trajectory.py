@@ -12,12 +12,18 @@ RESULT_CHARS = 20_000
 LOOP_CALLS = 3
 LOOKAHEAD = 30  # Steps. A success later than this has little to do with the failure.
 
+# The shape of an error. "Error handling in Go" and "Invalid emails: 0" only start with its words.
 _ERROR = re.compile(
-    r"\W{0,3}(?:(?:tool |api |http |sql |validation )?error\b(?! (?:rate|count|log|budget)s?\b)"
-    r"|[\w.]{1,60}(?:error|exception)\s?[:(]|traceback \(|(?:exception|fatal|failure|failed)\s?:"
-    r"|failed to\b|invalid\b|permission denied|access denied|unauthori[sz]ed\b|forbidden\b"
-    r"|(?:http )?[45]\d\d:? (?:bad|unauth|forbidden|not |too many|internal|service|unprocessable))",
-    re.IGNORECASE,
+    r"""\W{0,3}(?:
+      (?:(?:tool|api|http|sql|validation)\ )?error
+      (?:\W*$|\s?[:(\]!]|\ [-–—]|\ (?:code\W+)?[A-Z]*\d|\ (?:while|occurred|at\ line)\b
+        |\ (?:\w+ing|in|from)\ [^\n:.]{1,60}:\ )
+    | [\w.]{1,60}(?:error|exception)\s?[:(] | traceback\ \( | (?:exception|fatal|failure|failed)\s?:
+    | (?:failed\ to|invalid|permission\ denied|access\ denied|unauthori[sz]ed|forbidden)\b
+      (?=[^\n]{0,200}\Z)(?![^\n]*:\ (?:0|none)\W*\Z)
+    | (?:http\ )?[45]\d\d:?\ (?:bad|unauth|forbidden|not\ |too\ many|internal|service|unprocessable)
+    )""",
+    re.IGNORECASE | re.VERBOSE,
 )
 
 
@@ -29,6 +35,8 @@ class Step:
     """The index of the result in `run.messages`."""
     error: str | None
     """What the tool said went wrong. It is untrusted, like the rest of the result."""
+    proposed: ToolCall | None = None
+    """The call as the model wrote it, if a person changed it before it ran."""
 
     @property
     def tool(self) -> str:
@@ -50,7 +58,11 @@ def steps(run: Run) -> list[Step]:
             call = waiting[key].pop()
             if not waiting[key]:
                 del waiting[key]
-            found.append(Step(call, message.content[:RESULT_CHARS], turn, _error_in(message)))
+            result, error = message.content[:RESULT_CHARS], _error_in(message)
+            if message.edited:
+                found.append(Step(message.edited, result, turn, error, proposed=call))
+            elif not message.corrects:  # A call that a person rejected never ran.
+                found.append(Step(call, result, turn, error))
     return found
 
 

@@ -1,15 +1,16 @@
 """A run as an LLM is shown it: short enough for a small context window, and plainly data."""
 
-import json
-
 from reflexio_langgraph.learning.extraction.diagnosis import diagnosis
+from reflexio_langgraph.learning.extraction.requests import task_of
 from reflexio_langgraph.learning.extraction.trajectory import Step, steps
-from reflexio_langgraph.learning.extraction.turns import first_request
 from reflexio_langgraph.limits import clip
+from reflexio_langgraph.prompts import json_line
 from reflexio_langgraph.records import Run
+from reflexio_langgraph.text.sentences import one_line
 
 TRANSCRIPT_CHARS = 5_000  # With the prompt and the reply, inside a window of 4,096 tokens.
 LINE_CHARS = 600
+PHRASE_CHARS = 300
 
 
 def transcript(run: Run, *, results: bool) -> str:
@@ -26,24 +27,27 @@ def transcript(run: Run, *, results: bool) -> str:
         if turn in by_turn:
             line = _step_line(by_turn[turn], results)
         elif message.content and message.role in ("user", "assistant"):
-            line = quoted({message.role: clip(message.content, LINE_CHARS)})
+            line = json_line({message.role: clip(message.content, LINE_CHARS)})
         else:
             continue
         room -= len(line)
         if room < 0:
-            lines += [quoted({"left_out": "earlier turns"}), quoted({"user": first_request(run)})]
+            lines += [
+                json_line({"left_out": "earlier turns"}),
+                json_line({"user": task_of(run).request}),
+            ]
             break
         lines.append(line)
     return "\n".join(reversed(lines))
 
 
-def quoted(value: object) -> str:
-    """JSON on one line, which no text inside it can close."""
-    return json.dumps(value, ensure_ascii=False, default=str)
+def phrase(text: str) -> str:
+    """A short field of a model's reply."""
+    return clip(one_line(text), PHRASE_CHARS)
 
 
 def _step_line(step: Step, results: bool) -> str:
-    line = {"tool": step.tool, "arguments": clip(quoted(step.call.args), LINE_CHARS // 2)}
+    line = {"tool": step.tool, "arguments": clip(json_line(step.call.args), LINE_CHARS // 2)}
     if step.error:
-        return quoted(line | {"error": diagnosis(step)})
-    return quoted(line | {"result": clip(step.result, LINE_CHARS) if results else "ok"})
+        return json_line(line | {"error": diagnosis(step)})
+    return json_line(line | {"result": clip(step.result, LINE_CHARS) if results else "ok"})

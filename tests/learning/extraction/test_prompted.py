@@ -3,11 +3,11 @@
 from dataclasses import replace
 
 import pytest
+from reflexio_langgraph.learning.extraction.signals import MODEL_TURNS
 
 from reflexio_langgraph import Settings
 from reflexio_langgraph.errors import ConfigurationError, ModelError
 from reflexio_langgraph.learning.extraction import from_conversation, from_remark, from_verdict
-from reflexio_langgraph.learning.extraction.signals import MODEL_TURNS
 from reflexio_langgraph.records import Draft, Remark, Verdict
 from tests.learning.extraction.runs import call, run_of
 

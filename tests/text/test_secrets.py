@@ -1,6 +1,6 @@
 import pytest
 
-from reflexio_langgraph.masking import mask_secrets
+from reflexio_langgraph.text.secrets import mask_secrets
 
 TAIL = "a1B2c3D4e5F6g7H8i9J0k1L2m3N4o5P6"
 

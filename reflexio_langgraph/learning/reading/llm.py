@@ -1,0 +1,217 @@
+"""Read a user's turns with an LLM, and check what it says against what they said.
+
+It is never shown a tool's result or pasted text, and it never picks a source.
+"""
+
+import json
+from collections.abc import Iterator, Sequence
+from datetime import date
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from reflexio_langgraph.context import Context
+from reflexio_langgraph.governance import Decided
+from reflexio_langgraph.learning.extraction.transcript import PHRASE_CHARS, phrase
+from reflexio_langgraph.learning.reading.turns import (
+    Conversation,
+    Reading,
+    Taught,
+    Turn,
+    Withdrawn,
+)
+from reflexio_langgraph.limits import clip
+from reflexio_langgraph.prompts import json_line, render
+from reflexio_langgraph.records import Lesson, Message
+from reflexio_langgraph.text.dates import spelled
+from reflexio_langgraph.text.grounding import addresses, is_quoted, unsaid
+from reflexio_langgraph.text.own_words import is_acknowledgement, prose
+
+WINDOW_TURNS = 8
+WINDOW_CHARS = 4_000
+CONTEXT_TURNS = 2
+TURN_CHARS = 2_000
+REPLY_CHARS = 500
+SAVED_LESSONS = 8
+EXAMPLES = 3
+
+
+class Found(BaseModel):
+    quote: str
+    lesson: str
+    kind: Literal["rule", "fact", "standing"]
+    when: str
+    examples: list[str] = []
+    until: str | None = None
+    repeats: str | None = None
+    replaces: str | None = None
+
+
+class Withdrawal(BaseModel):
+    quote: str
+    id: str
+
+
+class Entry(BaseModel):
+    turn: int
+    is_: Literal[
+        "task", "complaint", "not_theirs", "private", "correction", "statement", "forget"
+    ] = Field(alias="is")
+    lessons: list[Found] = []
+    withdraw: list[Withdrawal] = []
+
+
+class Entries(BaseModel):
+    turns: list[Entry]
+
+
+class Confirmation(BaseModel):
+    worth_learning: bool
+
+
+def read(ctx: Context, conversation: Conversation) -> Reading:
+    reading = Reading()
+    for window in windows(conversation):
+        shown = transcript(conversation, window)
+        if not is_worth_reading(ctx, shown):
+            continue
+        saved = _saved(ctx, conversation, window, reading)
+        lines = [
+            _line(today=f"{conversation.today:%A %Y-%m-%d}"),
+            *(_line(saved=key, lesson=clip(each.do, REPLY_CHARS)) for key, each in saved.items()),
+        ]
+        reply = ctx.ask(
+            "generation",
+            "\n".join((*lines, shown)),
+            Entries,
+            system=render("extract", ctx.settings),
+            max_tokens=1_024 + 384 * len(window),
+        )
+        for entry in sorted(reply.turns, key=lambda entry: entry.turn):
+            if 1 <= entry.turn <= len(window):
+                _note(reading, conversation, entry, window, saved, shown)
+    return reading
+
+
+def is_worth_reading(ctx: Context, shown: str) -> bool:
+    """Ask the `should_learn` model, if there is one."""
+    if not ctx.models.has("should_learn"):
+        return True
+    system = render("should_learn", ctx.settings)
+    return ctx.ask("should_learn", shown, Confirmation, system=system, max_tokens=32).worth_learning
+
+
+def windows(conversation: Conversation) -> Iterator[list[Turn]]:
+    """The turns that are worth a call, in groups that one call can read."""
+    window: list[Turn] = []
+    for turn in conversation.new:
+        if is_acknowledgement(turn.said):
+            continue
+        size = sum(min(len(each.said), TURN_CHARS) for each in (*window, turn))
+        if len(window) == WINDOW_TURNS or size > WINDOW_CHARS:
+            yield window
+            window = []
+        window.append(turn)
+    if window:
+        yield window
+
+
+def transcript(conversation: Conversation, window: Sequence[Turn]) -> str:
+    """The window's turns, numbered, each after what the agent last did, and a few turns before."""
+    numbers = {turn.place: number for number, turn in enumerate(window, 1)}
+    context = conversation.before(window[0], CONTEXT_TURNS)
+    lines, start = [], context[0].place if context else 0
+    for turn in (*context, *window):
+        lines += _agents_part(conversation.run.messages[start : turn.place])
+        if turn.place in numbers:
+            lines.append(_line(turn=numbers[turn.place], user=clip(turn.said, TURN_CHARS)))
+        else:
+            lines.append(_line(user=clip(turn.said, REPLY_CHARS)))
+        start = turn.place
+    return "\n".join(lines)
+
+
+def _agents_part(messages: Sequence[Message]) -> list[str]:
+    replies = [message for message in messages if message.role == "assistant"]
+    calls = "; ".join(f"{call.name}({call.args})" for each in replies for call in each.tool_calls)
+    said = next((each.content for each in reversed(replies) if each.content), "")
+    parts = {"called": clip(calls, PHRASE_CHARS), "assistant": clip(said, REPLY_CHARS)}
+    return [_line(**{name: text}) for name, text in parts.items() if text]
+
+
+def _saved(
+    ctx: Context, conversation: Conversation, window: Sequence[Turn], reading: Reading
+) -> dict[str, Lesson]:
+    """The lessons that the window may repeat, change or withdraw, under short ids."""
+    texts = [turn.said for turn in (*conversation.before(window[0], 1), *window)]
+    lessons = conversation.known(ctx, reading, texts, SAVED_LESSONS)
+    return {f"L{number}": lesson for number, lesson in enumerate(lessons, 1)}
+
+
+def _note(
+    reading: Reading,
+    conversation: Conversation,
+    entry: Entry,
+    window: Sequence[Turn],
+    saved: dict[str, Lesson],
+    shown: str,
+) -> None:
+    """Add to the reading as much of the model's entry as the conversation bears out."""
+    turn = window[entry.turn - 1]
+    if entry.is_ in ("complaint", "correction"):
+        reading.corrections.append(turn.place)
+    if entry.is_ not in ("correction", "statement", "forget"):
+        return
+    ids = {key: lesson.id for key, lesson in saved.items()}
+    reading.items += [
+        Withdrawn(ids[each.id])
+        for each in entry.withdraw
+        if each.id in ids and _holds(turn, each.quote, entry)
+    ]
+    for found in entry.lessons:
+        source = next((each for each in (turn, *window) if _holds(each, found.quote, entry)), None)
+        if source is None:
+            continue
+        until = _day(found.until)
+        earlier = [saved[key].do for key in (found.repeats, found.replaces) if key in saved]
+        own = "\n".join((*(each.said for each in conversation.turns), *earlier))
+        text = found.lesson.strip()
+        is_founded = text and not (
+            unsaid(text, f"{own}\n{_texts(shown)}\n{until and spelled(until)} {until}")
+            or any(not is_quoted(address, own) for address in addresses(text))
+        )
+        draft = conversation.draft(
+            source,
+            text if is_founded else found.quote.strip(),
+            quote=found.quote.strip(),
+            is_fact=found.kind != "rule",
+            standing=found.kind == "standing",
+            when=phrase(found.when),
+            wordings=[phrase(example) for example in found.examples[:EXAMPLES]],
+            until=until,
+        )
+        decided = Decided(ids.get(found.repeats or ""), ids.get(found.replaces or ""))
+        reading.items.append(Taught(draft, decided))
+
+
+def _holds(turn: Turn, quote: str, entry: Entry) -> bool:
+    """Only a correction may consist of code or of words in quotation marks."""
+    if not is_quoted(quote, turn.said) or is_acknowledgement(quote):
+        return False
+    return entry.is_ == "correction" or is_quoted(prose(quote), prose(turn.said))
+
+
+def _texts(shown: str) -> str:
+    lines = (json.loads(line) for line in shown.split("\n"))
+    return "\n".join(text for line in lines for text in line.values() if isinstance(text, str))
+
+
+def _day(text: str | None) -> date | None:
+    try:
+        return date.fromisoformat((text or "")[:10])
+    except ValueError:
+        return None
+
+
+def _line(**fields: object) -> str:
+    return json_line(fields)

@@ -1,0 +1,154 @@
+"""Read a user's turns with no LLM: keep those of their sentences that a classifier is sure of."""
+
+from collections.abc import Callable, Iterator
+from functools import cache, partial
+
+from reflexio_langgraph.context import Context
+from reflexio_langgraph.learning.reading.classifier import LASTING, Chances, Place, classify
+from reflexio_langgraph.learning.reading.turns import (
+    Conversation,
+    Reading,
+    Taught,
+    Turn,
+    Withdrawn,
+)
+from reflexio_langgraph.limits import clip
+from reflexio_langgraph.records import Draft, Lesson
+from reflexio_langgraph.text import clauses
+from reflexio_langgraph.text.dates import last_day
+from reflexio_langgraph.text.grounding import is_quoted
+from reflexio_langgraph.text.own_words import is_acknowledgement, is_latin, prose
+from reflexio_langgraph.text.sentences import sentence_spans
+from reflexio_langgraph.text.terms import terms
+
+Classify = Callable[[str], Chances]
+
+LIKELY = 0.5
+"""Enough for a sentence, once its whole turn has passed the trained threshold."""
+AFTER_A_FAILURE = 0.15
+"""Enough for words that came with a failing verdict, and so are not idle talk."""
+SENTENCES = 24
+LESSON_CHARS = 1_200
+WORDING_CHARS = 400
+CANDIDATES = 16
+
+
+def read(ctx: Context, conversation: Conversation) -> Reading:
+    reading = Reading()
+    for turn in conversation.turns:
+        if is_acknowledgement(turn.said) or not is_latin(prose(turn.said)):
+            continue
+        rate = cache(partial(_rate, ctx, _place(conversation.reply_before(turn))))
+        whole = rate(turn.said)
+        if whole.of["play"] >= LIKELY:
+            break  # There is no telling where the play ends.
+        if turn.place < conversation.start:
+            continue
+        withdrawn, said = _withdrawal(ctx, conversation, reading, turn, rate)
+        drafts = list(_drafts(conversation, turn, said, rate))
+        reading.items += [*(Withdrawn(each.id) for each in withdrawn), *map(Taught, drafts)]
+        if whole.corrects or any(draft.kind == "correction" for draft in drafts):
+            reading.corrections.append(turn.place)
+    return reading
+
+
+def _rate(ctx: Context, place: Place, text: str) -> Chances:
+    return classify(text, place, ctx.embedder)
+
+
+def _place(reply: str | None) -> Place:
+    return "opening" if reply is None else "answer" if "?" in reply[-200:] else "reply"
+
+
+def _withdrawal(
+    ctx: Context, conversation: Conversation, so_far: Reading, turn: Turn, rate: Classify
+) -> tuple[list[Lesson], str]:
+    """The lessons that the turn says to forget, and the rest of the turn."""
+    if rate(turn.said).of["forget"] < LIKELY / 5:
+        return [], turn.said
+    for start, end in sentence_spans(turn.said)[:SENTENCES]:
+        for order, rest in clauses.splits(turn.said[start:end]):
+            if rate(order).forgets:
+                rest = "" if clauses.leans_back(rest) else rest
+                others = f"{turn.said[:start]}{rest}{turn.said[end:]}".strip()
+                return _meant_by(ctx, conversation, so_far, turn, order), others
+    return [], turn.said
+
+
+def _meant_by(
+    ctx: Context, conversation: Conversation, so_far: Reading, turn: Turn, order: str
+) -> list[Lesson]:
+    """What has most of the order's subject or, for "forget that", what the last turn taught."""
+    subject = clauses.subject_of(order)
+    last = "".join(each.said for each in conversation.before(turn, 1))
+    known = conversation.known(ctx, so_far, [order if subject else last], CANDIDATES)
+    if not subject:
+        return [each for each in known if any(is_quoted(quote, last) for quote in _quotes(each))]
+    shared = [len(subject & terms(each.do)) for each in known]
+    most = max(shared, default=0)
+    best = [each for each, count in zip(known, shared, strict=True) if count == most]
+    # Lessons that tie all go only if each has the whole subject: in doubt, they stay.
+    return best if most == len(subject) or (2 * most >= len(subject) and len(best) == 1) else []
+
+
+def _quotes(lesson: Lesson) -> list[str]:
+    return [lesson.do, *(each.quote for each in lesson.evidence)]
+
+
+def _drafts(conversation: Conversation, turn: Turn, said: str, rate: Classify) -> Iterator[Draft]:
+    if not said or not (
+        rate(said).lasting >= AFTER_A_FAILURE if turn.corrects else rate(said).teaches
+    ):
+        return
+    request = conversation.request_behind(turn)
+    for text in _lessons_in(said, rate):
+        if len(text) > LESSON_CHARS:
+            continue
+        label = max(LASTING, key=rate(text).of.__getitem__)
+        until = last_day(text, conversation.today) if label == "temporary" else None
+        rest = clip(said.replace(text, "").strip(), WORDING_CHARS)
+        yield conversation.draft(
+            turn,
+            text,
+            quote=text,
+            is_fact=label != "rule",
+            standing=label == "style",
+            when=request if label == "rule" else "",
+            wordings=[] if label == "style" else [request or rest],
+            until=until,
+        )
+
+
+def _lessons_in(said: str, rate: Classify) -> list[str]:
+    """Cut a turn that teaches into lessons that each stand alone, and drop what is beside them."""
+    spans: list[tuple[int, int]] = []
+    lead = None  # The start of a "No." or a complaint, which belongs to the lesson that follows.
+    is_open = False
+    for start, end in sentence_spans(said)[:SENTENCES]:
+        sentence, chances = said[start:end], rate(said[start:end])
+        if chances.label == "private":
+            return []
+        if chances.label in ("paste", "play"):
+            said = said[:start]
+            break
+        is_lesson, leans = chances.lasting >= LIKELY, clauses.leans_back(sentence)
+        is_aside = not is_lesson and (sentence.endswith("?") or chances.label == "none")
+        if is_open and leans and not is_aside:
+            spans[-1] = (spans[-1][0], end)
+        elif is_lesson:
+            spans.append((start if lead is None else lead, end))
+            lead, is_open = None, True
+        else:
+            is_lead = not spans and (not is_aside or len(sentence.split()) <= 2)
+            lead, is_open = (start if lead is None else lead) if is_lead else None, False
+    if not spans:  # Its sentences teach only together.
+        return [said] if said and rate(said).lasting >= AFTER_A_FAILURE else []
+    return [part for start, end in spans for part in _parts(said[start:end], rate)]
+
+
+def _parts(text: str, rate: Classify) -> list[str]:
+    parts = clauses.parts(text)
+    stand_alone = all(
+        rate(part).lasting >= AFTER_A_FAILURE and not clauses.leans_back(part) for part in parts
+    )
+    return parts if stand_alone else [text]

@@ -1,0 +1,156 @@
+"""What the wording of a request or a prompt shows, with no model. The patterns are for English."""
+
+import re
+
+from reflexio_langgraph.limits import clip
+from reflexio_langgraph.text.own_words import is_acknowledgement
+from reflexio_langgraph.text.sentences import sentences
+from reflexio_langgraph.text.terms import terms, words
+
+_NOT = r"(?:do not|don['’]?t|never|no need to)"
+_CLAUSE = r"(?:^|[.,:;!?(] ?|\b(?:please|and|but|just|now) )"
+_ENDS = r"(?=\s*(?:$|[.,:;!?)]|(?:for|on) this\b|here\b|please\b|this time\b))"
+_REPLY = r"(?:answer|repl(?:y|ies)|respon(?:d|se)|recommend(?:ation)?|suggest(?:ion)?|result)s?"
+_PERSONALISING = rf"(?:any )?personali[sz](?:ing|ation){_ENDS}"
+_OUR_MEMORY = (
+    r"(?:(?:your|(?:(?:any|your|the) )?(?:saved|stored|learned)) (?:memor(?:y|ies)|lessons)|"
+    r"(?:what|anything|everything) you(?: know| remember|(?: have|['’]ve)? learn\w+) about me)"
+)
+# These are memory only where they are used or ignored: a ski trip too may come without lessons.
+_MEMORY = (
+    rf"(?:{_OUR_MEMORY}|(?:(?:any )?(?:memor(?:y|ies)|lessons)|my (?:profile|history)){_ENDS}|"
+    r"(?:my|(?:(?:any|my) )?(?:saved|stored|usual|past|previous)) (?:preferences|corrections)|"
+    r"(?:(?:our|my|any) )?(?:past|previous|earlier) (?:conversations|chats))"
+)
+_OPT_OUT = re.compile(
+    # What is not to be personalised must be the reply, and not a mug or an email.
+    rf"\b(?:{_NOT}|stop) personali[sz](?:e|ing)"
+    rf"(?: this| anything| (?:your|the|this) {_REPLY})?{_ENDS}|"
+    rf"(?:^|[.!?] |\b{_REPLY}(?: this| me)?,? (?:with )?)"
+    rf"(?:please )?(?:no|without) {_PERSONALISING}|"
+    rf"\b{_REPLY}\b[^.!?\n]*, (?:no|without) {_PERSONALISING}|"
+    rf"{_CLAUSE}(?:skip|disable|turn off|{_NOT} use) (?:the )?{_PERSONALISING}|"
+    rf"\b(?:non-?|un)personali[sz]ed {_REPLY}|"
+    rf"\bwithout {_OUR_MEMORY}|"
+    rf"(?:\b{_NOT} (?:use|apply|rely on)|\bwithout using|{_CLAUSE}(?:ignor(?:e|ing)|disregard))"
+    rf" {_MEMORY}",
+    re.IGNORECASE | re.MULTILINE,
+)
+_OPT_OUT_CHARS = 800
+# Nearly every request lacks these, which spares it the pattern above.
+_OPT_OUT_WORDS = re.compile(
+    "personali|memor|lesson|prefer|correct|profile|histor|about me|conver|chat"
+)
+_ABOUT_MEMORY = re.compile(
+    r"\byou\b[^.?!\n]{0,30}\b(?:know|remember|learn\w*|saved|stored|noted)\b[^.?!\n]{0,12} me\b|"
+    r"\bwhat (?:do you remember\W*$|have i (?:told|taught) you|are my (?:preferences|rules))",
+    re.IGNORECASE,
+)
+_GENERAL = re.compile(
+    r"\b(?:always|never|every|whenever|all|any|from now on|going forward|in (?:the )?future|"
+    r"by default|avoid|stop|do not|don\W?t|prefer|i|we|my|our)\b",
+    re.IGNORECASE,
+)
+
+_REFERENCE = re.compile(
+    r"\b(?:the same|same (?:for|thing|with|but)|likewise|ditto|as before|as well|instead|"
+    r"another one|one more|(?:that|this|the other|the next) one|"
+    r"(?:do|try|repeat) (?:it|that|this))\b|\b(?:it|that|them|those|too|again)\W*$",
+    re.IGNORECASE,
+)
+_CONTINUATION = re.compile(
+    r"\W*(?:(?:ok(?:ay)?|great|thanks|good)\W+)*(?:and|also|now|then|what about|how about)\b",
+    re.IGNORECASE,
+)
+_CONTINUATION_WORDS = 6
+_FOLLOW_UP_WORDS = 14
+
+_ASKING = re.compile(
+    r"\b(?:please|pls|(?:can|could|would|will) you|i (?:need|want|would like)|i['’]d like|"
+    r"help me|how (?:do|can|should) (?:i|we))\b",
+    re.IGNORECASE,
+)
+_COMMAND = re.compile(
+    r"^\W*(?:(?:anyway|so|now|also|btw|and)\W+)*(?:add|book|cancel|change|check|compare|convert|"
+    r"create|debug|delete|deploy|draft|email|explain|find|fix|generate|get|give|list|make|open|"
+    r"order|plan|refund|reply|review|route|run|schedule|send|set|show|summari[sz]e|tell|"
+    r"translate|update|write)\b",
+    re.IGNORECASE,
+)
+_TROUBLE = re.compile(r"error|exception|fail|fatal|denied", re.IGNORECASE)
+
+REJECTION = re.compile(
+    r"\W*(?:(?:no|nope|nah|wrong|incorrect)\s?[,.!:-]+|not quite\W*"
+    r"|that(?:.?s| is) (?:wrong\W*|not))",
+    re.IGNORECASE,
+)
+"""The "No," with which a correction opens."""
+_COURTESY = re.compile(
+    r"^\W*(?:yes|yeah|yep|sure|of course)\b|\b(?:thanks?|thx|cheers|appreciate|bye|goodbye)\b",
+    re.IGNORECASE,
+)
+_GOING_ON = terms("ahead confirm continue proceed help assistance good great fine right correct")
+_BARE_VERDICT = terms("""
+    wrong incorrect right correct bad failed fail fails failure false mistake error answer output
+    result response check checker test tests evaluation evaluator expected match mismatch score
+    think try good useless terrible unhelpful helpful sorry pass passed wrong_answer wrong_tool
+""")
+
+
+def opens_a_task(text: str, *, after: str = "") -> bool:
+    """Whether a turn asks for something new, and is no answer, consent, objection or thanks.
+
+    Args:
+        after: The agent's reply before it.
+    """
+    if is_acknowledgement(text) or (after and REJECTION.match(text)):
+        return False
+    topical = sum(term.isalpha() for term in terms(text) - _GOING_ON)
+    if not after:
+        return bool(terms(text))
+    if _COURTESY.search(text):
+        asks = any("?" in each or _COMMAND.match(each) for each in sentences(text))
+        return topical >= 2 and (asks or "also" in words(text))
+    if "?" in after[-200:]:
+        return topical >= 2 and request_likeness(text) >= 2
+    return topical > 0 and not is_follow_up(text)
+
+
+def says_why(reason: str) -> bool:
+    """Whether there is more to a complaint than that the answer was wrong."""
+    # A value that it names may be any word at all, even "a" or "no".
+    return bool(terms(reason) - _BARE_VERDICT or re.search(r"""(?<!\w)["'`]\w|[:=] ?\w""", reason))
+
+
+def opts_out(text: str) -> bool:
+    """Whether it asks for an answer that is not personalised."""
+    ends = clip(text, _OPT_OUT_CHARS)  # In the middle of a paste, it is not the user who asks.
+    return bool(_OPT_OUT_WORDS.search(ends.lower()) and _OPT_OUT.search(ends))
+
+
+def asks_about_memory(text: str) -> bool:
+    """Whether it asks what the agent knows of the user."""
+    return bool(_ABOUT_MEMORY.search(text))
+
+
+def is_general(advice: str) -> bool:
+    """Whether advice speaks of all occasions, or of the speaker's own ways."""
+    return bool(_GENERAL.search(advice))
+
+
+def is_follow_up(text: str) -> bool:
+    """Whether it leans on an earlier request, as "do the same for billing" does."""
+    length = len(text.split())
+    if length <= _CONTINUATION_WORDS and _CONTINUATION.match(text):
+        return True
+    return length <= _FOLLOW_UP_WORDS and bool(_REFERENCE.search(text))
+
+
+def request_likeness(sentence: str) -> int:
+    """How much a sentence of a long paste looks like the reason for pasting it."""
+    return (
+        2 * bool(_ASKING.search(sentence))
+        + 2 * bool(_COMMAND.match(sentence))
+        + 2 * sentence.endswith("?")
+        + bool(_TROUBLE.search(sentence))
+    )

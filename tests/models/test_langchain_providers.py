@@ -1,0 +1,85 @@
+"""Providers that are named through LangChain, with their real clients on a loopback server."""
+
+import json
+import traceback
+
+import pytest
+
+from reflexio_langgraph.errors import ConfigurationError, ModelError
+from reflexio_langgraph.models import Models
+from tests.models.provider import Fault, Says
+from tests.models.test_ask import GOOD, KEY, ask
+
+BEDROCK = "bedrock_converse:us.anthropic.claude-sonnet-4-5-20250929-v1:0"
+
+
+@pytest.fixture(autouse=True)
+def clouds(no_settings, provider, monkeypatch, tmp_path):
+    for name, value in {
+        "AWS_ENDPOINT_URL": provider.url,
+        "AWS_EC2_METADATA_DISABLED": "true",
+        "AWS_CONFIG_FILE": str(tmp_path / "none"),
+        "AWS_SHARED_CREDENTIALS_FILE": str(tmp_path / "none"),
+        "AWS_ACCESS_KEY_ID": "loopback",
+        "AWS_SECRET_ACCESS_KEY": KEY,
+        "AWS_REGION": "us-east-1",
+        "AZURE_OPENAI_ENDPOINT": provider.url,
+        "AZURE_OPENAI_API_KEY": KEY,
+        "OPENAI_API_VERSION": "2024-10-21",
+    }.items():
+        monkeypatch.setenv(name, value)
+
+
+def bedrock_fault(status, kind, message):
+    return Fault(status, body=json.dumps({"message": message}), headers={"x-amzn-ErrorType": kind})
+
+
+@pytest.mark.parametrize("name", ["azure_openai:my-deployment", BEDROCK])
+def test_a_named_model_answers_and_can_be_pinned(name, provider):
+    provider.replies = [GOOD, Says(GOOD, "cut")]
+    models = Models(name)
+    assert ask(models).score == 0.5
+    with pytest.raises(ModelError, match="cut off"):
+        ask(models)
+    assert f'generation = "{name}"' in models.pin().read_text()
+
+
+def test_bedrock_refusing_a_form_gives_way_to_the_next(provider):
+    def reply(request):
+        for field in {"outputConfig", "toolConfig"} & set(request.body):
+            return bedrock_fault(400, "ValidationException", f"This model doesn't support {field}.")
+        return GOOD
+
+    provider.replies = reply
+    models = Models(BEDROCK)
+    assert ask(models) == ask(models)
+    forms = [{"outputConfig", "toolConfig"} & set(r.body) for r in provider.requests]
+    assert forms == [{"outputConfig"}, {"toolConfig"}, set(), set()]
+
+
+def test_another_fault_of_bedrock_is_one_request(provider):
+    provider.replies = [bedrock_fault(403, "AccessDeniedException", "No access to this model.")]
+    with pytest.raises(ModelError, match="No access"):
+        ask(Models(BEDROCK))
+    assert len(provider.requests) == 1
+
+
+def test_an_embedder_can_be_named(provider):
+    provider.replies = [Fault(200, body='{"embedding": [0.6, 0.8]}')]
+    embedder = Models({"embedding": "bedrock:amazon.titan-embed-text-v2:0"}).embedder()
+    assert embedder.embed_query("cat") == [0.6, 0.8]
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [
+        ("azure_openai:my-deployment", "AZURE_OPENAI_ENDPOINT"),
+        ("upstage:solar", "langchain-upstage"),
+        ("azure:my-deployment", "not a provider.*azure_openai"),
+    ],
+)
+def test_a_mistake_raises_at_once_and_shows_no_key(name, cause, monkeypatch):
+    monkeypatch.delenv("AZURE_OPENAI_ENDPOINT")
+    with pytest.raises(ConfigurationError, match=cause) as caught:
+        Models(name)
+    assert KEY not in "".join(traceback.format_exception(caught.value))
