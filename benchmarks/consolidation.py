@@ -1,19 +1,17 @@
 """How often consolidation merges, catches a conflict, or wrongly loses a lesson.
 
-    python -m benchmarks.consolidation --data DIR [--model openai:smollm2 --every 3]
+    python -m benchmarks.consolidation --data DIR [--model openai:NAME@URL --every 3]
 
-Each pair is taught, through the public API, to a user of its own.
+Each pair is taught, through the public API, to a user of its own, as that user's word.
 """
 
 import argparse
 import json
 from collections import Counter, defaultdict
-from itertools import combinations
+from functools import partial
 from pathlib import Path
 
-from reflexio_langgraph import Reflexio
-from reflexio_langgraph.governance.comparison import Judge, Stance
-from reflexio_langgraph.records import Lesson
+from reflexio_langgraph import Reflexio, Settings
 from reflexio_langgraph.testing import HashEmbeddings
 
 OUTCOMES = ("merged", "superseded", "opened", "kept both")
@@ -32,6 +30,12 @@ def own_pairs():
         yield {"label": label, "kind": kind, "a": a, "b": b}
 
 
+def compatible_pairs(data):
+    for row in rows(data / "compatible.jsonl"):
+        a, b = ({"when": row["when"], "do": row[side]} for side in "ab")
+        yield {"label": "distinct", "kind": "compatible", "a": a, "b": b}
+
+
 def sentence_pairs(data):
     for row in rows(data / "pairs_negation.jsonl"):
         a, b = ({"when": "describing it", "do": row[side]} for side in "ab")
@@ -39,8 +43,8 @@ def sentence_pairs(data):
 
 
 def outcome(memory, user, pair):
-    first = memory.teach(**pair["a"], user_id=user)
-    second = memory.teach(**pair["b"], user_id=user)
+    first = memory.teach(**pair["a"], user_id=user, source="user")
+    second = memory.teach(**pair["b"], user_id=user, source="user")
     if first.id == second.id:
         return "merged"
     if len(memory.lessons(user_id=user)) == 1:
@@ -50,9 +54,8 @@ def outcome(memory, user, pair):
 
 def report_pairs(memory, name, pairs, verbose):
     table = defaultdict(Counter)
-    view = memory.scoped(agent=name)
     for number, pair in enumerate(pairs):
-        found = outcome(view, f"user-{number}", pair)
+        found = outcome(memory.scoped(agent=f"{name}-{number}"), "user", pair)
         table[pair["label"], pair["kind"]][found] += 1
         wanted = {"same": OUTCOMES[:1], "conflict": OUTCOMES[1:3], "distinct": OUTCOMES[3:]}
         if verbose and found not in wanted.get(pair["label"], OUTCOMES):
@@ -63,19 +66,88 @@ def report_pairs(memory, name, pairs, verbose):
         print(f"{label + ' ' + kind:<32}", *(f"{counts[each]:>10}" for each in OUTCOMES))
 
 
-def report_support(memory, data):
-    """Whether one person's wording of a rule counts as support for another's."""
-    judge, tally = Judge(memory._context), Counter()
-    for one, other in combinations(rows(data / "rule_paraphrases.jsonl"), 2):
-        a, b = (Lesson(when="given an input", do=row["text"]) for row in (one, other))
-        same = one["rule"] == other["rule"]
-        tally[same, "pairs"] += 1
-        tally[same, "support"] += judge.supports(a, b)
-        tally[same, "merge"] += judge.stance(a, b) is Stance.SAME
-    print()
-    for same, name in ((True, "one rule"), (False, "different rules")):
-        support, merge, pairs = (tally[same, each] for each in ("support", "merge", "pairs"))
-        print(f"rule_paraphrases, {name}: of {pairs} pairs, {support} support and {merge} merge")
+def rule_books(data):
+    """Sets of rules that are meant to hold together, each rule under its heading."""
+    books, heading = defaultdict(list), ""
+    for line in (data / "tau_airline_policy.txt").read_text(encoding="utf-8").splitlines():
+        if line.startswith("#"):
+            heading = line.lstrip("# ")
+        elif line.strip():
+            books["airline policy"].append((heading, line.strip("- ")))
+    for row in rows(data / "rules_real.jsonl"):
+        books[row["key"]].append((row["heading"] or "writing code", row["text"]))
+    return books
+
+
+def report_books(memory, books, sources, verbose):
+    for source in sources:
+        tally = defaultdict(Counter)
+        for name, rules in books.items():
+            view = memory.scoped(agent=f"{source}-{name}")
+            for when, do in rules:
+                view.teach(when, do, user_id="user", source=source)
+            lessons = view.lessons(user_id="user", status=None)
+            tally["airline policy" if name == "airline policy" else "rules_real"].update(
+                taught=len(rules),
+                merged=len(rules) - len(lessons),
+                superseded=sum(each.status != "active" for each in lessons),
+                disputed=sum(bool(each.conflicts) for each in lessons),
+            )
+            for each in lessons if verbose else ():
+                for other in filter(None, (*each.conflicts, each.superseded_by)):
+                    print(f"  {each.status}: {each.do} | {view.review.get(other).do}")
+        for name, counts in tally.items():
+            print(f"{name}, from the {source}: {dict(counts)}")
+
+
+def report_recurrence(open_memory, rules, verbose):
+    """All in one database. Of a rule's five users, three agree and one is against it."""
+    with open_memory(worker="inline") as memory:
+        for row in rules:
+            voices = {"other": row["other"], "opposite": row["opposite"]}
+            voices = {f"same-{n}": each for n, each in enumerate(row["same"])} | voices
+            for voice, (request, _, said) in voices.items():
+                memory.teach(request, said, user_id=f"{row['id']}/{voice}", source="user")
+        memory.flush()
+        candidates = memory.review.candidates()
+        groups = [
+            [each.user_id for each in memory.review.dossier(c.id).supporters] for c in candidates
+        ]
+        themes = [[each.user_id for each in theme.lessons] for theme in memory.review.themes()]
+        for candidate, users in zip(candidates, groups, strict=True) if verbose else ():
+            print(f"  {candidate.when} > {candidate.do} {users}")
+        if verbose:
+            print(*themes, sep="\n")
+
+    def found(users):
+        return {rule for rule, n in agreeing(users).items() if n == 3}
+
+    def agreeing(users):
+        return Counter(user.split("/")[0] for user in users if "/same" in user)
+
+    made = set().union(*map(found, groups))
+    wrong = sum(len(users) - max(agreeing(users).values(), default=1) for users in groups)
+    together = made.union(*map(found, themes))
+    print(
+        f"\nrecurrence: {len(made)} of {len(rules)} rules make a candidate; {wrong} of "
+        f"{sum(map(len, groups))} supporters are wrong; {len(together)} are together in a "
+        f"candidate or a theme, of {len(themes)} themes with up to "
+        f"{max(map(len, themes), default=0)} lessons"
+    )
+
+
+def report_paraphrases(open_memory, data):
+    """People's wordings of 13 rules, each from a user of its own."""
+    with open_memory(worker="inline") as memory:
+        for number, row in enumerate(rows(data / "rule_paraphrases.jsonl")):
+            memory.teach("given an input", row["text"], user_id=f"{row['rule']}/{number}")
+        groups = [memory.review.dossier(each.id).supporters for each in memory.review.candidates()]
+    rules = [Counter(each.user_id.split("/")[0] for each in group) for group in groups]
+    wrong = sum(each.total() - max(each.values()) for each in rules)
+    print(
+        f"rule_paraphrases: {len({max(each, key=each.get) for each in rules})} rules make "
+        f"{len(groups)} candidates; {wrong} of {sum(map(len, groups))} supporters are wrong"
+    )
 
 
 def report_routing(memory, data):
@@ -99,20 +171,39 @@ def report_routing(memory, data):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--data", type=Path, required=True)
-    parser.add_argument("--model", help="compare with this LLM, on rule_pairs only")
-    parser.add_argument("--every", type=int, default=1, help="take every nth rule pair")
+    parser.add_argument("--model", help="compare with this LLM, on a part of the files")
+    parser.add_argument("--every", type=int, default=1, help="take every nth row")
+    parser.add_argument("--only", choices=("pairs", "recurrence"))
     parser.add_argument("--hash", action="store_true", help="embed with HashEmbeddings")
     parser.add_argument("--verbose", action="store_true", help="print each miss")
     args = parser.parse_args()
     embedder = HashEmbeddings() if args.hash else None
-    with Reflexio(":memory:", model=args.model, embedder=embedder, worker="off") as memory:
-        pairs = rows(args.data / "rule_pairs.jsonl")[:: args.every]
-        report_pairs(memory, "rule_pairs", pairs, args.verbose)
-        if args.model is None:
-            report_pairs(memory, "own pairs", own_pairs(), args.verbose)
-            report_pairs(memory, "pairs_negation", sentence_pairs(args.data), False)
-            report_support(memory, args.data)
-            report_routing(memory, args.data)
+    open_memory = partial(
+        Reflexio,
+        ":memory:",
+        model=args.model and {"generation": args.model},
+        embedder=embedder,
+        settings=Settings(model_timeout=600),
+    )
+    data, every, verbose = args.data, slice(None, None, args.every), args.verbose
+    if args.only != "pairs":
+        report_recurrence(open_memory, rows(data / "recurrence.jsonl")[every], verbose)
+    if args.only == "recurrence":
+        return
+    with open_memory(worker="off") as memory:
+        report_pairs(memory, "compatible", list(compatible_pairs(data))[every], verbose)
+        report_pairs(memory, "rule_pairs", rows(data / "rule_pairs.jsonl")[every], verbose)
+        books = rule_books(data)
+        if args.model:
+            report_books(
+                memory, {"airline policy": books["airline policy"][-8:]}, ["user"], verbose
+            )
+            return
+        report_books(memory, books, ("operator", "user"), verbose)
+        report_pairs(memory, "own pairs", own_pairs(), verbose)
+        report_pairs(memory, "pairs_negation", sentence_pairs(data), False)
+        report_paraphrases(open_memory, data)
+        report_routing(memory, data)
 
 
 if __name__ == "__main__":

@@ -7,13 +7,15 @@ an LLM reads the turns; `--sample` then draws that many rows of each file, with 
 import argparse
 import json
 import random
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
 from datetime import timedelta
 from itertools import cycle
 from pathlib import Path
 from typing import Any
 
-from reflexio_langgraph import Reflexio
+from reflexio_langgraph import Reflexio, Settings
+from reflexio_langgraph.learning.extraction.requests import task_of
 from reflexio_langgraph.records import Lesson, now
 from reflexio_langgraph.testing import HashEmbeddings
 from training.data import is_for_training
@@ -134,7 +136,42 @@ def corrections(scoring: Scoring, rows: list[Row]) -> None:
         report(f"{name} that fail the answer before them", [run.corrected for run in runs])
 
 
+def recovered_errors(messages: list[Row]) -> Iterator[tuple[str, str]]:
+    """The tool and the error, wherever a later call of that tool succeeded."""
+    results = [(m["name"], m["content"]) for m in messages if m["role"] == "tool"]
+    for at, (tool, result) in enumerate(results):
+        later = (text for name, text in results[at + 1 :] if name == tool)
+        if result.startswith("Error") and any(not text.startswith("Error") for text in later):
+            yield tool, result.removeprefix("Error")
+
+
+def names(lesson: Lesson, tool: str, error: str) -> bool:
+    """Whether a lesson has the tool's name and every word of the error that is not an id."""
+    plain = re.findall(r"\b[a-z]+\b", error)
+    return tool in lesson.do and all(word in lesson.do for word in plain)
+
+
+def trajectories_tau_airline(scoring: Scoring, rows: list[Row]) -> None:
+    named, leaked, filed, chatty = [], [], [], []
+    for row in scoring.sample(rows):
+        user, memory = f"{row['task_id']}-{row['trial']}", scoring.memory
+        run = memory.run(memory.publish(row["messages"], user_id=user, passed=row["reward"] == 1))
+        lessons = memory.lessons(user_id=user)
+        chatty.append([each for each in lessons if each.source == "user"])
+        if not row["reward"]:
+            filed.append(re.search(r"(?i)\bthank", task_of(run).request))
+        if errors := list(recovered_errors(row["messages"])):
+            fixes = [each for each in lessons if each.source == "tool"]
+            named.append(any(names(fix, *error) for fix in fixes for error in errors))
+            leaked += [re.search(r"\d{3}", f"{f.when}{f.do}{f.wordings}") for f in fixes]
+    report("recoveries whose lesson names the tool and the error", named)
+    report("those lessons that hold an id or an amount", leaked)
+    report("failed runs filed under a turn that says thanks", filed)
+    report("runs in which the customer's words became a lesson", chatty)
+
+
 BENCHMARKS = {
+    "trajectories_tau_airline": trajectories_tau_airline,
     **{
         each.__name__: each
         for each in (turns_real, preferences, standing_corrections, month, reported)
@@ -157,7 +194,13 @@ def main() -> None:
     for name in options.only:
         print(name)
         lines = (options.data / f"{name}.jsonl").read_text(encoding="utf-8").splitlines()
-        with Reflexio(":memory:", model=model, embedder=embedder, worker="inline") as memory:
+        with Reflexio(
+            ":memory:",
+            model=model,
+            embedder=embedder,
+            worker="inline",
+            settings=Settings(model_timeout=600),
+        ) as memory:
             scoring = Scoring(memory, options.sample, verbose=options.verbose)
             BENCHMARKS[name](scoring, [json.loads(line) for line in lines])
 

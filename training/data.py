@@ -1,17 +1,54 @@
 """The examples that the classifier is trained on. README.md gives their format and sources."""
 
+import hashlib
 import json
 import random
-import hashlib
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from reflexio_langgraph.learning.reading.classifier import LASTING, PLACES, Label, Place
+from reflexio_langgraph.text.requests import is_general
 
 EXAMPLES = Path(__file__).parent / "examples"
-INTENTS = 500
-RULES = 200
+INTENTS = 400
+ORDINARY: tuple[Label, ...] = ("none", "change", "mistake", "paste")
+
+# Words that make any instruction a rule, a one-off or a withdrawal, and words that change nothing.
+FRAMES: dict[Label, tuple[str, ...]] = {
+    "rule": (
+        "always {}", "never {}", "No, always {}", "No, never {}", "from now on {}",
+        "In future, {}", "going forward, {}", "you should always {}", "don't ever {}",
+        "{} from now on", "we never {}",
+        "{}, every time", "please always {}", "next time {}", "as a rule, {}", "we always {}",
+    ),
+    "change": (
+        "{} this time", "just this once, {}", "{}, only for this one", "for this one {}",
+        "{} for today", "this time {}", "No, {}", "{} please", "now {}", "can you {}",
+    ),
+}  # fmt: skip
+WITHDRAWALS = (
+    "forget what I said about {}", "Please forget {}.", "forget that {} thing", "drop the {} rule",
+    "Forget what I told you about {}.", "ignore what I said earlier about {}", "forget about my {}",
+    "the {} rule no longer applies", "scrap that note on {}", "stop remembering {}",
+    "delete what you know about {}", "I take back what I said about {}", "Forget my {}.",
+    "you can forget the {} preference", "remove {} from your memory",
+)  # fmt: skip
+OPENERS = (
+    "please ",
+    "ok ",
+    "hmm ",
+    "btw ",
+    "thanks. ",
+    "ugh, ",
+    "wtf ",
+    "also ",
+    "actually, ",
+    "oh and ",
+)
+VERBS = """add ask attach book call cc change check copy create delete draft email give include keep
+list make mention move order pick put remove run schedule send set show sort start tell use write"""
 
 
 class Example(NamedTuple):
@@ -36,7 +73,7 @@ def is_for_training(key: str) -> bool:
 def examples(data: Path) -> list[Example]:
     chance = random.Random(0)
     plain = [*_ours(), *_public(data, chance)]
-    return [*plain, *_variants(plain, chance)]
+    return [*plain, *_variants(plain, chance), *_framed(plain, chance)]
 
 
 def _ours() -> Iterator[Example]:
@@ -45,6 +82,8 @@ def _ours() -> Iterator[Example]:
         for number, line in enumerate(path.read_text(encoding="utf-8").splitlines()):
             if line.startswith("> "):
                 scene, group = line, f"{path.name}:{number}"
+                if " | " in scene:
+                    yield Example(scene[2:].split(" | ")[0], ORDINARY, "opening", group, "request")
             elif line and not line.startswith("#"):
                 label, text = line.split(": ", 1)
                 labels: Any = ("rule", "fact", "style") if label == "lesson" else (label,)
@@ -57,20 +96,17 @@ def _public(data: Path, chance: random.Random) -> Iterator[Example]:
         lines = (data / f"{name}.jsonl").read_text(encoding="utf-8").splitlines()
         return [json.loads(line) for line in lines]
 
-    ordinary: tuple[Label, ...] = ("none", "change", "mistake", "paste")
     for row in rows("turns_real"):
         if row["label"] is False and is_for_training(row["key"]):
             for text in (row["user"], row["previous_user"]):
-                yield Example(text, ordinary, "reply", row["key"], "real")
-    for row in chance.sample(rows("rules_real"), RULES):
-        yield Example(row["text"], ("rule",), chance.choice(PLACES[:2]), row["key"], "rules")
+                yield Example(text, ORDINARY, "reply", row["key"], "real")
     for row in rows("facts_xpersona"):
         label: Label = "fact" if row["language"] == "En" else "none"
         yield Example(row["text"], (label,), chance.choice(PLACES), row["text"], "persona")
     for name in ("intents_clinc", "intents_banking"):
         stored = [row for row in rows(name) if row["role"] == "store"]
         for row in chance.sample(stored, INTENTS):
-            yield Example(row["text"], ordinary, chance.choice(PLACES), row["intent"], "intents")
+            yield Example(row["text"], ORDINARY, chance.choice(PLACES), row["intent"], "intents")
 
 
 def _variants(plain: list[Example], chance: random.Random) -> Iterator[Example]:
@@ -89,8 +125,32 @@ def _variants(plain: list[Example], chance: random.Random) -> Iterator[Example]:
         if others and "paste" not in each.labels and chance.random() < 0.5:
             first, second = chance.sample([text, chance.choice(others)], 2)
             text = f"{first}{'' if first[-1] in '.?!' else '.'} {second}"
+        elif chance.random() < 0.5:
+            text = chance.choice(OPENERS) + text
         elif text[-1] in ".?!":
             text = text[:-1].replace("'", "").replace(",", "" if chance.random() < 0.5 else ",")
         else:
             text += "."
         yield each._replace(text=text, source="variant")
+
+
+def _framed(plain: list[Example], chance: random.Random) -> Iterator[Example]:
+    """One instruction as a rule and as a one-off, and a lesson's last words as a withdrawal."""
+    for each in plain:
+        words = each.text.rstrip(".!").split()
+        is_ours = each.source in ("ours", "request")
+        if not is_ours or not 2 < len(words) < 12 or re.search(r"[.,:?\n]", " ".join(words)):
+            continue
+        if words[0].lower() in VERBS.split() and not is_general(each.text):
+            said = " ".join((words[0].lower(), *words[1:]))
+            for label, frames in FRAMES.items():
+                frame = chance.choice(
+                    frames[:6] if label == "change" and each.is_lasting else frames
+                )
+                labels = ORDINARY if label == "change" else ("rule", "style")
+                yield Example(
+                    frame.format(said), labels, chance.choice(PLACES), each.group, "framed"
+                )
+        if each.is_lasting and chance.random() < 0.6:
+            text = chance.choice(WITHDRAWALS).format(" ".join(words[-chance.randint(1, 2) :]))
+            yield Example(text, ("forget",), chance.choice(PLACES), each.group, "framed")

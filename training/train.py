@@ -20,11 +20,11 @@ from reflexio_langgraph.models import MiniLMEmbeddings
 from training.data import Example, examples
 
 FOLDS = 4
-EPOCHS = 10
+EPOCHS = 14
 BATCH = 64
 # Each threshold is the lowest that lets through no more than this share of the other examples.
 # Most of those are look-alikes, so ordinary talk sets off fewer.
-FALSE_ALARMS = {"teaches": 0.02, "forgets": 0.001, "corrects": 0.02}
+FALSE_ALARMS = {"teaches": 0.055, "forgets": 0.003, "corrects": 0.04}
 
 
 class Network(nn.Module):
@@ -40,7 +40,7 @@ class Network(nn.Module):
         self.convolve = nn.Linear(3 * width, width)
         self.decide = nn.Linear(width, len(LABELS), bias=False)
         self.place = nn.Parameter(torch.zeros(len(PLACES), len(LABELS)))
-        self.dropout = nn.Dropout(0.25)
+        self.dropout = nn.Dropout(0.3)
 
     def forward(self, inputs: list[Tensor], places: Tensor) -> Tensor:
         tokens = nn.utils.rnn.pad_sequence(inputs, batch_first=True)
@@ -78,7 +78,7 @@ def train(name: str, inputs: list[Tensor], rows: list[Example]) -> None:
     random.seed(0)
     allowed = torch.tensor([[label in row.labels for label in LABELS] for row in rows])
     places = torch.tensor([PLACES.index(row.place) for row in rows])
-    folds = [zlib.crc32(row.group.encode()) // 2 % FOLDS for row in rows]
+    folds = [zlib.crc32(row.group.encode()) // 4 % FOLDS for row in rows]
     chances, networks = torch.zeros(allowed.shape), []
     for fold in range(FOLDS):
         network = Network(words=name == "wording")

@@ -9,9 +9,10 @@ from reflexio_langgraph.governance.promotion import promote
 from reflexio_langgraph.governance.retention import sweep
 from reflexio_langgraph.governance.review import Review
 from reflexio_langgraph.governance.skills import export_skill
+from reflexio_langgraph.governance.themes import Theme
 from reflexio_langgraph.governance.transfer import export, restore
 
 __all__ = [
-    "Decided", "Dossier", "Review", "consolidate", "export", "export_skill", "forget", "promote",
-    "related", "restore", "sweep", "take_back", "withdraw",
+    "Decided", "Dossier", "Review", "Theme", "consolidate", "export", "export_skill", "forget",
+    "promote", "related", "restore", "sweep", "take_back", "withdraw",
 ]  # fmt: skip

@@ -10,10 +10,8 @@ from reflexio_langgraph.records import Conflict, Lesson
 # More than this in one prompt is noise, and a sign that the lessons are a family and not rivals.
 _MAX_OPEN = 4
 
-_REASONS = {
-    Relation.CONFLICT: "They give opposite advice, and neither source outranks the other.",
-    Relation.POSSIBLE_CONFLICT: "They seem to disagree, though both might hold.",
-}
+_PLAIN = "They give opposite advice, and neither source outranks the other."
+_LIKELY = "They seem to disagree, though both might hold."
 
 
 def open_conflict(tx: Transaction, one_id: str, other_id: str, relation: Relation) -> None:
@@ -26,7 +24,7 @@ def open_conflict(tx: Transaction, one_id: str, other_id: str, relation: Relatio
             id=conflict_id(one.id, other.id),
             lesson_ids=(other.id, one.id),
             user_id=one.user_id,
-            reason=_REASONS[relation],
+            reason=_LIKELY if relation is Relation.CONFLICT else _PLAIN,
         )
     )
     for lesson, rival in ((one, other), (other, one)):

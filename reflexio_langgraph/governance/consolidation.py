@@ -5,8 +5,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from reflexio_langgraph.context import Context
-from reflexio_langgraph.governance.comparison import Judge, Relation, read
-from reflexio_langgraph.governance.comparison.advice import is_incompatible
+from reflexio_langgraph.governance.comparison import Comparer, Relation, ask_judge, is_incompatible
 from reflexio_langgraph.governance.conflicts import open_conflict
 from reflexio_langgraph.governance.lifecycle import deactivate, queue_recount
 from reflexio_langgraph.governance.neighbours import LEARNING, NEIGHBOURS, current, nearest
@@ -14,11 +13,15 @@ from reflexio_langgraph.governance.precedence import defer_to_playbooks
 from reflexio_langgraph.governance.retention import enforce_cap
 from reflexio_langgraph.ledger import Transaction
 from reflexio_langgraph.records import Evidence, Lesson, is_opinion, strength
+from reflexio_langgraph.text.attributes import attribute
+from reflexio_langgraph.text.claims import claims
 
 MAX_WORDINGS = 24
 MAX_EVIDENCE = 20
 MAX_TAGS = 32
-_MODEL_CALLS = 2
+# What the model is shown, and the similarity below which it is not (benchmarks/consolidation.py).
+_SHORTLIST = 5
+_WORTH_ASKING = 0.3
 
 
 class Decided(NamedTuple):
@@ -33,7 +36,8 @@ def consolidate(
 ) -> Lesson:
     """Store a new lesson of one user, and return the lesson that now holds its evidence."""
     tx.take_turns(lesson.user_id)
-    lesson = lesson.replace(wordings=_wordings(lesson.when, lesson.wordings))
+    wordings = _wordings(lesson.when, lesson.wordings)
+    lesson = lesson.replace(wordings=wordings, topic=lesson.topic or attribute(lesson.do))
     twin, rivals = _compare(ctx, tx, lesson, decided)
     if twin and _holds(twin, lesson.evidence[0]):
         return twin
@@ -50,14 +54,13 @@ def consolidate(
         return tx.save_lesson(lesson, action, by=LEARNING, run_ids=run_ids)
 
     rivals = [(rival, relation) for rival, relation in rivals if rival.id not in lesson.coexists]
-    sure = [rival for rival, relation in rivals if relation is Relation.CONFLICT]
-    if winner := next((rival for rival in sure if _prevails(rival, lesson)), None):
+    if winner := next((rival for rival, how in rivals if _prevails(rival, lesson, how)), None):
         lesson = tx.save_lesson(lesson, action, by=LEARNING, run_ids=run_ids)
         return _supersede(ctx, tx, lesson, winner, run_ids)
     lesson = defer_to_playbooks(ctx, tx, lesson)
     lesson = tx.save_lesson(lesson, action, by=LEARNING, run_ids=run_ids)
     for rival, relation in rivals:
-        if relation is Relation.CONFLICT and _prevails(lesson, rival):
+        if _prevails(lesson, rival, relation):
             _supersede(ctx, tx, rival, lesson, run_ids)
         else:
             open_conflict(tx, lesson.id, rival.id, relation)
@@ -72,28 +75,51 @@ def _compare(
     ctx: Context, tx: Transaction, lesson: Lesson, decided: Decided | None
 ) -> tuple[Lesson | None, list[tuple[Lesson, Relation]]]:
     """The user's lesson that says the same, if any, and their active ones that disagree."""
-    judge = Judge(ctx, calls=0 if decided else _MODEL_CALLS)
-    twins: list[Lesson] = []
-    rivals: list[tuple[Lesson, Relation]] = []
-    for other in _neighbours(ctx, tx, lesson):
-        is_active = other.status == "active"
-        relation = (judge if is_active and not twins else Judge(ctx)).relate(lesson, other)
-        if relation is Relation.DISTINCT or not (stored := tx.lesson(other.id)):
-            continue
-        if relation is Relation.SAME:
-            twins.append(stored)
-        elif stored.status == "active":
-            rivals.append((stored, relation))
+    comparer = Comparer(ctx)
+    others = {each.id: each for each in _neighbours(ctx, tx, lesson)}
+    relations = {id: comparer.relate(lesson, other) for id, other in others.items()}
     if decided:
-        rivals = []
-        for other in current(tx, filter(None, decided)):
-            if other.user_id != lesson.user_id:
-                continue
-            if other.id == decided.repeats and not is_incompatible(lesson.do, other.do):
-                twins.insert(0, other)
-            elif other.id == decided.replaces and other.status == "active" and other not in twins:
-                rivals.append((other, Relation.CONFLICT))
+        relations = {id: how for id, how in relations.items() if how is Relation.SAME}
+        relations = _as_decided(tx, lesson, decided) | relations
+    elif ctx.models.has("generation") and lesson.source != "tool" and not lesson.tools:
+        relations |= _as_judged(ctx, lesson, others.values(), relations)
+    found = [(tx.lesson(id), how) for id, how in relations.items() if how is not Relation.DISTINCT]
+    twins = [other for other, how in found if other and how is Relation.SAME]
+    rivals = [(o, how) for o, how in found if o and o.status == "active" and how.clashes]
     return min(twins, key=lambda twin: twin.status != "active", default=None), rivals
+
+
+def _as_decided(tx: Transaction, lesson: Lesson, decided: Decided) -> dict[str, Relation]:
+    relations = {}
+    for other in current(tx, filter(None, decided)):
+        if other.user_id != lesson.user_id:
+            continue
+        if other.id == decided.replaces:
+            # What holds for a while must not put an end to what holds after it.
+            is_passing = lesson.expires_at and not other.expires_at
+            relations[other.id] = Relation.DISTINCT if is_passing else Relation.CHANGE
+        elif not is_incompatible(lesson.do, other.do):
+            relations[other.id] = Relation.SAME
+    return relations
+
+
+def _as_judged(
+    ctx: Context, lesson: Lesson, others: Iterable[Lesson], by_words: dict[str, Relation]
+) -> dict[str, Relation]:
+    """The model settles what the words leave open. Its word alone costs no lesson its place."""
+    if Relation.SAME in by_words.values():
+        return {}
+    nearness = Comparer(ctx).nearness
+    near = [
+        each
+        for each in sorted(others, key=lambda each: -nearness(lesson, each))
+        if each.status == "active"
+        and by_words[each.id] in (Relation.DISTINCT, Relation.CONFLICT)
+        and nearness(lesson, each) >= _WORTH_ASKING
+    ]
+    meaning = {"same": Relation.SAME, "opposite": Relation.CONFLICT, "different": Relation.DISTINCT}
+    opinions = ask_judge(ctx, lesson, near[:_SHORTLIST])
+    return {id: meaning[opinion] for id, opinion in opinions.items()}
 
 
 def _neighbours(ctx: Context, tx: Transaction, lesson: Lesson) -> Iterable[Lesson]:
@@ -102,7 +128,7 @@ def _neighbours(ctx: Context, tx: Transaction, lesson: Lesson) -> Iterable[Lesso
     found += nearest(ctx, active, lesson)
     if lesson.standing:
         found += nearest(ctx, ctx.ledger.standing(user), lesson)
-    if lesson.kind == "fact" and lesson.topic:
+    if lesson.topic:
         found += nearest(ctx, active, lesson, where={"topic": lesson.topic})
     found += nearest(ctx, ctx.ledger.inactive(user), lesson, NEIGHBOURS // 2)
     return {each.id: tx.saved.get(each.id, each) for each in found}.values()
@@ -131,10 +157,12 @@ def _revives(ctx: Context, new: Lesson, old: Lesson) -> bool:
 
 def _merge(old: Lesson, new: Lesson) -> Lesson:
     evidence = _bounded((*old.evidence, *new.evidence))
-    is_fuller = read(new.do).terms > read(old.do).terms
+    given = claims(old.when).terms | claims(new.when).terms if old.when != old.do else frozenset()
+    is_fuller = claims(new.do).terms - given > claims(old.do).terms - given
     speaker = new if is_fuller and strength(new.source) >= strength(old.source) else old
     return old.replace(
         do=speaker.do,
+        reworded=speaker.reworded,
         cause=old.cause or new.cause,
         expected=old.expected or new.expected,
         topic=old.topic or new.topic,
@@ -169,8 +197,12 @@ def _said_at(lesson: Lesson) -> datetime:
     return max(stated or [each.at for each in lesson.evidence], default=lesson.created_at)
 
 
-def _prevails(one: Lesson, other: Lesson) -> bool:
+def _prevails(one: Lesson, other: Lesson, relation: Relation) -> bool:
     """Whether one of a user's two conflicting lessons replaces the other, with nobody asked."""
+    if relation is Relation.CONFLICT:
+        return False
+    if one.source == other.source == "operator" and one.kind != "fact":
+        return relation is Relation.NEGATION and _order(one) > _order(other)
     are_facts = one.kind == other.kind == "fact"
     if are_facts and "user" in (one.source, other.source):  # The authority on their own facts.
         lead = min(strength(one.source), strength("user")) - min(
@@ -180,7 +212,7 @@ def _prevails(one: Lesson, other: Lesson) -> bool:
         lead = strength(one.source) - strength(other.source)
     if lead:
         return lead > 0
-    if not are_facts and one.source not in ("user", "operator"):
+    if not are_facts and one.source != "user":
         return False
     return _order(one) > _order(other)
 

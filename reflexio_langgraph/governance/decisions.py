@@ -1,19 +1,22 @@
 """What a person's decision does, inside the transaction that records it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from reflexio_langgraph.context import Context
 from reflexio_langgraph.errors import InputError, NotFoundError, StaleVersionError
-from reflexio_langgraph.governance.comparison import Judge
+from reflexio_langgraph.governance.comparison import Comparer
 from reflexio_langgraph.governance.conflicts import close_conflicts
 from reflexio_langgraph.governance.lifecycle import deactivate, queue_recount
 from reflexio_langgraph.governance.neighbours import current, without
 from reflexio_langgraph.governance.precedence import (
     confront_playbooks,
     defer_to_playbooks,
+    flag_contradiction,
     impose_on_nearest,
 )
+from reflexio_langgraph.governance.support import counts, recount, replaced_by
+from reflexio_langgraph.governance.wording import gather_wordings
 from reflexio_langgraph.ledger import Transaction
 from reflexio_langgraph.limits import check_id
 from reflexio_langgraph.records import Conflict, Evidence, Lesson, Status
@@ -39,6 +42,20 @@ def seen(tx: Transaction, lesson_id: str, version: int | None = None) -> Lesson:
     return lesson
 
 
+def propose(
+    ctx: Context, tx: Transaction, candidate: Lesson, supporters: Sequence[str], decision: Decision
+) -> Lesson:
+    chosen = [seen(tx, id) for id in supporters]
+    if unfit := next((each for each in chosen if not counts(each)), None):
+        raise InputError(
+            f"Lesson {unfit.id} cannot be a supporter. Only a user's verified lesson in service "
+            "can, and never a fact about them."
+        )
+    counted = recount(ctx, tx, candidate, supporters=supporters)
+    counted = gather_wordings(counted.replace(weighed=counted.supporters), chosen)
+    return put_in_force(ctx, tx, counted, "proposed", decision)
+
+
 def approve(ctx: Context, tx: Transaction, lesson: Lesson, decision: Decision) -> Lesson:
     for old in current(tx, filter(None, [lesson.revises])):
         if old.status == "active":
@@ -62,8 +79,8 @@ def dismiss(
 def edit(ctx: Context, tx: Transaction, lesson: Lesson, decision: Decision) -> Lesson:
     """Save a person's text. They have looked at the lesson, so its flags are answered."""
     edited = _vouched_for(lesson).replace(flags=())
-    judge = Judge(ctx)
-    if not any(judge.relate(edited, rival).clashes for rival in current(tx, lesson.conflicts)):
+    comparer = Comparer(ctx)
+    if not any(comparer.relate(edited, rival).clashes for rival in current(tx, lesson.conflicts)):
         edited = close_conflicts(tx, edited, by=decision.by)
     return put_in_force(ctx, tx, edited, "edited", decision)
 
@@ -76,6 +93,10 @@ def put_in_force(
         lesson = close_conflicts(tx, lesson, by=decision.by)
     elif not lesson.shared:
         lesson = defer_to_playbooks(ctx, tx, lesson)
+    if lesson.shared and lesson.kind != "skill":
+        lesson = lesson.replace(parts=replaced_by(ctx, lesson, current(tx, lesson.supporters)))
+    if lesson.status == "candidate":
+        lesson = flag_contradiction(ctx, lesson)
     lesson = tx.save_lesson(lesson, action, by=decision.by, reason=decision.reason)
     if lesson.shared and lesson.status == "active":
         impose_on_nearest(ctx, tx, lesson)

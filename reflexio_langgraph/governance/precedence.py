@@ -6,11 +6,13 @@ The answer is kept on the user's lesson, so that a playbook says nothing about w
 from collections.abc import Iterable
 
 from reflexio_langgraph.context import Context
-from reflexio_langgraph.governance.comparison import Judge
+from reflexio_langgraph.governance.comparison import Comparer
 from reflexio_langgraph.governance.conflicts import open_conflict
-from reflexio_langgraph.governance.neighbours import LEARNING, current, nearest, without
+from reflexio_langgraph.governance.neighbours import LEARNING, current, ids_of, nearest, without
 from reflexio_langgraph.ledger import Transaction
 from reflexio_langgraph.records import Lesson
+
+CONTRADICTS = "It contradicts a playbook that is in service."
 
 _FIRST = 32
 
@@ -19,7 +21,7 @@ def defer_to_playbooks(ctx: Context, tx: Transaction, lesson: Lesson) -> Lesson:
     """A user's lesson, placed against the playbooks near it, for the caller to save."""
     known = current(tx, (*lesson.outranked_by, *lesson.parts))
     for playbook in (*known, *nearest(ctx, ctx.ledger.active(None), lesson)):
-        lesson = _placed(Judge(ctx), lesson, playbook)
+        lesson = _placed(Comparer(ctx), lesson, playbook)
     return lesson
 
 
@@ -30,41 +32,69 @@ def impose_on_nearest(ctx: Context, tx: Transaction, playbook: Lesson) -> None:
 
 
 def impose_on_everyone(ctx: Context, tx: Transaction, playbook: Lesson) -> None:
-    """Work outward from a playbook, until the lessons are about something else."""
-    judge, done, limit = Judge(ctx), 0, 2 * _FIRST
+    _impose(ctx, tx, playbook, _on_topic(ctx, playbook))
+
+
+def _on_topic(ctx: Context, shared: Lesson) -> list[Lesson]:
+    """Work outward from a shared lesson, until the users' lessons are about something else."""
+    comparer, limit = Comparer(ctx), 2 * _FIRST
     while True:
-        lessons = nearest(ctx, ctx.ledger.everyones(), playbook, limit)
-        _impose(ctx, tx, playbook, lessons[done:])
+        lessons = nearest(ctx, ctx.ledger.everyones(), shared, limit)
         rim = lessons[-_FIRST // 4 :]
-        is_on_topic = any(judge.dissents(e, playbook) or judge.supports(e, playbook) for e in rim)
-        if len(lessons) < limit or not is_on_topic:
-            return
-        done, limit = limit, 4 * limit
+        goes_on = any(comparer.dissents(e, shared) or comparer.supports(e, shared) for e in rim)
+        if len(lessons) < limit or not goes_on:
+            return lessons
+        limit *= 4
 
 
 def _impose(ctx: Context, tx: Transaction, playbook: Lesson, lessons: Iterable[Lesson]) -> None:
-    judge = Judge(ctx)
+    comparer = Comparer(ctx)
     for lesson in {each.id: each for each in lessons}.values():
-        if _placed(judge, lesson, playbook) != lesson and (stored := tx.lesson(lesson.id)):
+        if _placed(comparer, lesson, playbook) != lesson and (stored := tx.lesson(lesson.id)):
             reason = f"compared with playbook {playbook.id}"
-            tx.save_lesson(_placed(judge, stored, playbook), "ranked", by=LEARNING, reason=reason)
+            tx.save_lesson(
+                _placed(comparer, stored, playbook), "ranked", by=LEARNING, reason=reason
+            )
+
+
+def contradicted_by(ctx: Context, shared: Lesson) -> list[Lesson]:
+    """The playbooks that a shared lesson disagrees with, where an agent could be given both."""
+    ours, comparer = set(shared.agent_versions), Comparer(ctx)
+    return [
+        other
+        for other in nearest(ctx, ctx.ledger.active(None), shared)
+        if not (ours and other.agent_versions and ours.isdisjoint(other.agent_versions))
+        and (comparer.dissents(shared, other) or comparer.relate(shared, other).clashes)
+    ]
+
+
+def outranked_by(ctx: Context, shared: Lesson) -> list[Lesson]:
+    """The users' lessons that a shared one hides once it is approved, unless as a default."""
+    if shared.kind == "skill":
+        return []
+    comparer, known = Comparer(ctx), filter(None, map(ctx.ledger.lesson, shared.dissent))
+    lessons = {each.id: each for each in (*known, *_on_topic(ctx, shared))}
+    return [each for each in lessons.values() if comparer.dissents(each, shared)]
+
+
+def flag_contradiction(ctx: Context, candidate: Lesson) -> Lesson:
+    flags = without(candidate.flags, CONTRADICTS)
+    return candidate.replace(
+        flags=(*flags, CONTRADICTS) if contradicted_by(ctx, candidate) else flags
+    )
 
 
 def confront_playbooks(ctx: Context, tx: Transaction, playbook: Lesson) -> None:
     """Open a conflict with each playbook that disagrees. Only a person takes one away."""
-    for other in nearest(ctx, ctx.ledger.active(None), playbook):
-        ours, theirs = set(playbook.agent_versions), set(other.agent_versions)
-        if ours and theirs and not ours & theirs:
-            continue
-        relation = Judge(ctx).relate(playbook, other)
-        if relation.clashes and (stored := tx.lesson(other.id)) and stored.status == "active":
-            open_conflict(tx, playbook.id, other.id, relation)
+    for other in current(tx, ids_of(contradicted_by(ctx, playbook))):
+        if other.status == "active":
+            open_conflict(tx, playbook.id, other.id, Comparer(ctx).relate(playbook, other))
 
 
-def _placed(judge: Judge, lesson: Lesson, playbook: Lesson) -> Lesson:
+def _placed(comparer: Comparer, lesson: Lesson, playbook: Lesson) -> Lesson:
     outranked_by = without(lesson.outranked_by, playbook.id)
     parts = without(lesson.parts, playbook.id)
-    if playbook.kind != "skill" and judge.overrules(playbook, lesson):
+    if playbook.kind != "skill" and comparer.dissents(lesson, playbook):
         if playbook.overridable and lesson.verified:
             parts = (*parts, playbook.id)
         else:

@@ -1,29 +1,46 @@
 """Turning advice that recurs across users into a candidate, one changed lesson at a time."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from reflexio_langgraph.context import Context
-from reflexio_langgraph.governance.comparison import Judge
+from reflexio_langgraph.governance.comparison import Comparer, Opinion, ask_judge
 from reflexio_langgraph.governance.conflicts import close_conflicts
 from reflexio_langgraph.governance.neighbours import LEARNING, current, ids_of, nearest, without
-from reflexio_langgraph.governance.precedence import defer_to_playbooks, impose_on_everyone
-from reflexio_langgraph.governance.skills import propose_skill
-from reflexio_langgraph.governance.support import (
-    counts,
-    has_quorum,
-    recount,
-    save_recount,
-    tally,
+from reflexio_langgraph.governance.precedence import (
+    defer_to_playbooks,
+    flag_contradiction,
+    impose_on_everyone,
 )
+from reflexio_langgraph.governance.skills import propose_skill
+from reflexio_langgraph.governance.support import counts, has_quorum, recount, save_recount, tally
 from reflexio_langgraph.governance.wording import word
 from reflexio_langgraph.ledger import Transaction
 from reflexio_langgraph.records import Lesson, strength
 
 _PEERS = 24
 _CROWDED = 8
-_MODEL_CALLS = 4
 # How many of a shared lesson's supporters a newcomer is compared with, beside its own text.
 _SPOKESMEN = 4
+# What the model is shown, and the similarity below which it is not (benchmarks/consolidation.py).
+_SHORTLIST, _SHARED_SHORTLIST = 8, 3
+_WORTH_ASKING = 0.3
+
+
+class _Sides(NamedTuple):
+    """How other lessons stand to one: by their words, or else by the model's opinion."""
+
+    lesson: Lesson
+    comparer: Comparer
+    opinions: dict[str, Opinion]
+
+    def agrees(self, other: Lesson) -> bool:
+        return self.opinions.get(other.id) == "same" or self.comparer.supports(self.lesson, other)
+
+    def objects(self, other: Lesson) -> bool:
+        if self.comparer.dissents(self.lesson, other):
+            return True
+        return self.opinions.get(other.id) == "opposite" and not self.agrees(other)
 
 
 def promote(ctx: Context, tx: Transaction, lesson_id: str) -> None:
@@ -38,19 +55,15 @@ def promote(ctx: Context, tx: Transaction, lesson_id: str) -> None:
     if lesson.status != "active" and lesson.conflicts:  # It was quarantined.
         lesson = tx.save_lesson(close_conflicts(tx, lesson, by=LEARNING), "resolved", by=LEARNING)
     if not counts(lesson):
-        recount_around(ctx, tx, lesson)
+        for near in _shared_near(ctx, lesson):
+            if lesson.id in (*near.supporters, *near.dissent) and (shared := tx.lesson(near.id)):
+                save_recount(tx, shared, recount(ctx, tx, shared, only=[lesson.id]))
         return
     if (placed := defer_to_playbooks(ctx, tx, lesson)) != lesson:
         lesson = tx.save_lesson(placed, "ranked", by=LEARNING, reason="compared with the playbooks")
-    _share(ctx, tx, lesson)
-    propose_skill(ctx, tx, lesson)
-
-
-def recount_around(ctx: Context, tx: Transaction, lesson: Lesson) -> None:
-    """Recount whatever a lesson stood for or against."""
-    for near in _shared_near(ctx, lesson):
-        if lesson.id in (*near.supporters, *near.dissent) and (shared := tx.lesson(near.id)):
-            save_recount(tx, shared, recount(ctx, tx, shared))
+    # One finding is one candidate: a tool path is proposed only as a skill, as is a skill's step.
+    if not propose_skill(ctx, tx, lesson) and not lesson.tools:
+        _share(ctx, tx, lesson)
 
 
 def _shared_near(ctx: Context, lesson: Lesson) -> list[Lesson]:
@@ -59,8 +72,10 @@ def _shared_near(ctx: Context, lesson: Lesson) -> list[Lesson]:
 
 
 def _share(ctx: Context, tx: Transaction, lesson: Lesson) -> None:
-    judge = Judge(ctx, calls=_MODEL_CALLS)
-    allies, opponents = _sides(judge, lesson, _peers(ctx, lesson))
+    peers = _peers(ctx, lesson)
+    sides = _Sides(lesson, Comparer(ctx), _opinions(ctx, lesson, peers))
+    opponents = [peer for peer in peers if sides.objects(peer)]
+    allies = [lesson, *(peer for peer in peers if peer not in opponents and sides.agrees(peer))]
     is_enough = has_quorum(ctx, allies)
     if is_enough:  # Or two workers could each make the candidate.
         tx.take_turns(None)
@@ -69,68 +84,66 @@ def _share(ctx: Context, tx: Transaction, lesson: Lesson) -> None:
     for near in _shared_near(ctx, lesson):
         if near.kind == "skill":
             continue
-        joins = not has_home and _belongs(ctx, judge, lesson, allies, near)
-        objects = not joins and judge.dissents(lesson, near)
+        joins = not has_home and _belongs(ctx, sides, allies, near)
+        objects = not joins and sides.objects(near)
         was_counted = lesson.id in (*near.supporters, *near.dissent)
         if not (joins or objects or was_counted) or not (shared := tx.lesson(near.id)):
             continue
-        supporters, dissent = shared.supporters, shared.dissent
+        # It may have been edited, and now say something else. What a person chose stands.
+        stays = joins or (not objects and lesson.id in shared.weighed)
+        supporters = shared.supporters if stays else without(shared.supporters, lesson.id)
+        dissent = shared.dissent if objects else without(shared.dissent, lesson.id)
         if joins:
             has_home = True
-            agreeing = [each for each in allies if not judge.dissents(each, shared)]
+            agreeing = [each for each in allies if not sides.comparer.dissents(each, shared)]
             supporters = (*supporters, *ids_of(agreeing))
             dissent = without((*dissent, *ids_of(opponents)), *supporters)
         elif objects:
-            supporters, dissent = without(supporters, lesson.id), (*dissent, lesson.id)
+            dissent = (*dissent, lesson.id)
             opposed = opposed or (shared.id if shared.status == "active" else None)
-        else:  # It was edited, and now says something else.
-            supporters, dissent = without(supporters, lesson.id), without(dissent, lesson.id)
-        counted = recount(ctx, tx, shared, supporters=supporters, dissent=dissent)
+        counted = recount(ctx, tx, shared, supporters=supporters, dissent=dissent, only=[lesson.id])
         save_recount(tx, shared, counted, run_ids)
     if is_enough and not has_home:
         _nominate(ctx, tx, allies, opponents, revises=opposed)
 
 
 def _peers(ctx: Context, lesson: Lesson) -> list[Lesson]:
-    """Other users' lessons near this one."""
+    """Other users' lessons near this one, nearest first."""
     limit = max(_PEERS, 4 * ctx.settings.quorum)
     found = nearest(ctx, ctx.ledger.everyones(), lesson, limit)
     are_few = len({each.user_id for each in found}) <= ctx.settings.quorum
-    if are_few and len(found) >= limit - 1 and Judge(ctx).supports(found[-1], lesson):
+    if are_few and len(found) >= limit - 1 and Comparer(ctx).supports(found[-1], lesson):
         # One user's many variations of it may be hiding the other users.
         found = nearest(ctx, ctx.ledger.everyones(), lesson, _CROWDED * limit)
     return [each for each in found if each.user_id != lesson.user_id and counts(each)]
 
 
-def _sides(
-    judge: Judge, lesson: Lesson, peers: Sequence[Lesson]
-) -> tuple[list[Lesson], list[Lesson]]:
-    """The lesson with those that agree with it, and those that advise the opposite."""
-    opponents = [peer for peer in peers if judge.dissents(peer, lesson)]
-    undecided = [peer for peer in peers if peer not in opponents]
-    allies = [lesson]
-    # Two wordings may each resemble a third more than they resemble each other.
-    for turn in range(_SPOKESMEN):
-        if turn == len(allies):
-            break
-        for peer in list(undecided):
-            if judge.supports(peer, allies[turn]):
-                undecided.remove(peer)
-                if not any(judge.dissents(peer, ally) for ally in allies[:_SPOKESMEN]):
-                    allies.append(peer)
-    return allies, opponents
+def _opinions(ctx: Context, lesson: Lesson, peers: Sequence[Lesson]) -> dict[str, Opinion]:
+    """One call on a shortlist of a fixed size, and none unless something could come of it."""
+    if not ctx.models.has("generation") or lesson.source == "tool":
+        return {}
+    comparer = Comparer(ctx)
+
+    def shortlist(lessons: Sequence[Lesson], size: int) -> list[Lesson]:
+        fits = {each.id: comparer.nearness(lesson, each) for each in lessons}
+        ranked = sorted(lessons, key=lambda each: -fits[each.id])
+        return [each for each in ranked if fits[each.id] >= _WORTH_ASKING and not each.tools][:size]
+
+    shared = shortlist(_shared_near(ctx, lesson), _SHARED_SHORTLIST)
+    others = shortlist(peers, max(_SHORTLIST, 2 * ctx.settings.quorum))
+    is_worth_asking = shared or has_quorum(ctx, [lesson, *others])
+    return ask_judge(ctx, lesson, [*shared, *others]) if is_worth_asking else {}
 
 
-def _belongs(
-    ctx: Context, judge: Judge, lesson: Lesson, allies: Sequence[Lesson], shared: Lesson
-) -> bool:
+def _belongs(ctx: Context, sides: _Sides, allies: Sequence[Lesson], shared: Lesson) -> bool:
     """Whether a lesson supports a shared one, whose text a reviewer may have rewritten."""
-    if judge.dissents(lesson, shared):
+    if sides.objects(shared):
         return False
-    if not set(ids_of(allies[1:])).isdisjoint(shared.supporters) or judge.supports(lesson, shared):
+    # Only the first supporters speak for it, or each newcomer could lead it further away.
+    first = shared.supporters[:_SPOKESMEN]
+    if sides.agrees(shared) or not set(ids_of(allies[1:])).isdisjoint(first):
         return True
-    spokesmen = filter(None, map(ctx.ledger.lesson, shared.supporters[:_SPOKESMEN]))
-    return any(judge.supports(lesson, each) for each in spokesmen)
+    return any(map(sides.agrees, filter(None, map(ctx.ledger.lesson, first))))
 
 
 def _nominate(
@@ -141,16 +154,18 @@ def _nominate(
     *,
     revises: str | None,
 ) -> None:
-    blank = Lesson(when="", do="", status="candidate", revises=revises)
-    candidate = recount(ctx, tx, blank, supporters=ids_of(allies), dissent=ids_of(opponents))
-    if candidate.status != "candidate":
+    supporters = [each for each in current(tx, ids_of(allies)) if counts(each)]
+    if not has_quorum(ctx, supporters):
         return
-    supporters = current(tx, candidate.supporters)
     # An operator's lesson for one user is not an operator's rule for all.
     sources = ("user" if each.source == "operator" else each.source for each in supporters)
-    candidate = candidate.replace(source=max(sources, key=strength), wordings=(), loans=())
+    blank = Lesson(
+        when="", do="", status="candidate", revises=revises, source=max(sources, key=strength)
+    )
+    candidate = word(ctx, blank, supporters, ask=True)
+    candidate = recount(ctx, tx, candidate, supporters=ids_of(allies), dissent=ids_of(opponents))
     tx.save_lesson(
-        word(ctx, candidate, supporters, ask=True),
+        flag_contradiction(ctx, candidate),
         "nominated",
         by=LEARNING,
         reason=tally(candidate),

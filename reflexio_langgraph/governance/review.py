@@ -19,6 +19,7 @@ from reflexio_langgraph.governance.erasure import (
 )
 from reflexio_langgraph.governance.retention import in_batches
 from reflexio_langgraph.governance.rollback import roll_back_lesson, roll_back_playbooks
+from reflexio_langgraph.governance.themes import Theme, find_themes
 from reflexio_langgraph.ledger import Transaction
 from reflexio_langgraph.limits import check_id, check_lesson_text
 from reflexio_langgraph.records import Conflict, Event, Kind, Lesson, Status
@@ -46,6 +47,13 @@ class Review:
         shelves = self._ctx.ledger.active(None), self._ctx.ledger.everyones()
         return [each for shelf in shelves for each in shelf.lessons({"flags": {"$ne": []}})]
 
+    def themes(self) -> list[Theme]:
+        """Different users' lessons about similar situations, largest group first.
+
+        To merge those that agree, `propose` a rule with them as its `supporters`.
+        """
+        return find_themes(self._ctx)
+
     def get(self, id: str) -> Lesson:
         """Any lesson of this agent, with its evidence."""
         return self._ctx.ledger.transact(lambda tx: seen(tx, id))
@@ -66,8 +74,13 @@ class Review:
         tags: Iterable[str] = (),
         standing: bool = False,
         revises: str | None = None,
+        supporters: Iterable[str] = (),
     ) -> Lesson:
-        """Write a candidate. Once approved, it replaces the playbook that it `revises`."""
+        """Write a candidate. Once approved, it replaces the playbook that it `revises`.
+
+        Args:
+            supporters: The ids of users' lessons that say the same, as from a theme.
+        """
         decision = self._decision(by, reason)
         kinds = [each for each in get_args(Kind) if each != "fact"]
         if kind not in kinds:
@@ -86,9 +99,8 @@ class Review:
             status="candidate",
             revises=revises,
         )
-        return self._decide(
-            lambda tx: decisions.put_in_force(self._ctx, tx, candidate, "proposed", decision)
-        )
+        ids = _several("supporters", supporters)
+        return self._decide(lambda tx: decisions.propose(self._ctx, tx, candidate, ids, decision))
 
     def approve(
         self,

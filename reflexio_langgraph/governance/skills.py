@@ -7,13 +7,14 @@ from pathlib import Path
 
 from reflexio_langgraph.context import Context
 from reflexio_langgraph.errors import InputError
-from reflexio_langgraph.governance.comparison import Judge, Stance, read
+from reflexio_langgraph.governance.comparison import Comparer, Stance
 from reflexio_langgraph.governance.neighbours import LEARNING, current, ids_of, nearest
 from reflexio_langgraph.governance.support import counts, recount
 from reflexio_langgraph.governance.wording import NEEDS_EDIT, gather_wordings, lend, mask_personal
 from reflexio_langgraph.ledger import Transaction
 from reflexio_langgraph.limits import MAX_LESSON_CHARS, clip
 from reflexio_langgraph.records import Lesson, Loan
+from reflexio_langgraph.text.claims import claims
 
 _ENOUGH = 3
 """Lessons with one cause, or successes of one tool path, that make a skill."""
@@ -24,20 +25,20 @@ _ONE_CAUSE = 0.75
 _NAME_CHARS, _DESCRIPTION_CHARS = 64, 1024
 
 
-def propose_skill(ctx: Context, tx: Transaction, lesson: Lesson) -> None:
-    """Propose the skill that a verified lesson completes, if there is one."""
+def propose_skill(ctx: Context, tx: Transaction, lesson: Lesson) -> bool:
+    """Propose the skill that a verified lesson completes, and say whether it is part of one."""
     if not lesson.cause and len(lesson.tools) < 2:
-        return
+        return False
     peers = [each for each in nearest(ctx, ctx.ledger.everyones(), lesson, _PEERS) if counts(each)]
     parts = _with_one_path(lesson, peers)
     is_path = bool(parts)
     parts = current(tx, ids_of(parts or _with_one_cause(ctx, lesson, peers)))
     if not parts:
-        return
+        return False
     tx.take_turns(None)
     earlier = _earlier(ctx, tx, lesson, parts)
     if not all(_may_follow(skill, parts, is_path=is_path) for skill in earlier):
-        return
+        return any(lesson.id in skill.supporters for skill in earlier)
     pending = next((each for each in earlier if each.status in ("candidate", "withdrawn")), None)
     approved = next((each.id for each in earlier if each.status == "active"), None)
     skill = (pending or Lesson(kind="skill", when="", do="", source="check")).replace(
@@ -47,6 +48,16 @@ def propose_skill(ctx: Context, tx: Transaction, lesson: Lesson) -> None:
     reason = "a tool path keeps succeeding" if is_path else f"{len(parts)} lessons have one cause"
     run_ids = [each.run_id for each in skill.evidence if each.run_id]
     tx.save_lesson(skill, "nominated", by=LEARNING, reason=reason, run_ids=run_ids)
+    for near in (each for part in parts for each in nearest(ctx, ctx.ledger.inactive(None), part)):
+        is_step = (
+            near.kind != "skill" and near.supporters and {*near.supporters} <= {*ids_of(parts)}
+        )
+        if is_step and (step := tx.lesson(near.id)) and step.status == "candidate":
+            step = step.replace(
+                status="superseded", superseded_by=skill.id, weighed=step.supporters
+            )
+            tx.save_lesson(step, "superseded", by=LEARNING, reason=f"it is part of {skill.id}")
+    return lesson.id in ids_of(parts)
 
 
 def export_skill(lesson: Lesson, folder: str | Path) -> Path:
@@ -82,21 +93,21 @@ def _with_one_path(lesson: Lesson, peers: Sequence[Lesson]) -> list[Lesson]:
 
 def _with_one_cause(ctx: Context, lesson: Lesson, peers: Sequence[Lesson]) -> list[Lesson]:
     """One lesson for each different step, in the order in which they were learned."""
-    judge, steps = Judge(ctx), list[Lesson]()
-    kin = [e for e in (lesson, *peers) if not e.conflicts and _share_a_cause(judge, lesson, e)]
+    comparer, steps = Comparer(ctx), list[Lesson]()
+    kin = [e for e in (lesson, *peers) if not e.conflicts and _share_a_cause(comparer, lesson, e)]
     # Of two that disagree, the one whose situation is more like the others' is the step.
-    for each in sorted(kin, key=lambda one: -sum(judge.similar(one.when, e.when) for e in kin)):
-        if all(judge.stance(each, step) in (Stance.UNRELATED, Stance.DOUBTFUL) for step in steps):
+    for each in sorted(kin, key=lambda one: -sum(comparer.similar(one.when, e.when) for e in kin)):
+        if all(comparer.stance(each, step) is Stance.UNRELATED for step in steps):
             steps.append(each)
     in_order = sorted(steps[:_MAX_STEPS], key=lambda each: each.created_at)
     return in_order if len(steps) >= _ENOUGH else []
 
 
-def _share_a_cause(judge: Judge, one: Lesson, other: Lesson) -> bool:
+def _share_a_cause(comparer: Comparer, one: Lesson, other: Lesson) -> bool:
     if not one.cause or not other.cause:
         return False
-    shares_words = read(one.cause).terms & read(other.cause).terms
-    return bool(shares_words) and judge.similar(one.cause, other.cause) >= _ONE_CAUSE
+    shares_words = claims(one.cause).terms & claims(other.cause).terms
+    return bool(shares_words) and comparer.similar(one.cause, other.cause) >= _ONE_CAUSE
 
 
 def _earlier(ctx: Context, tx: Transaction, lesson: Lesson, parts: list[Lesson]) -> list[Lesson]:

@@ -1,9 +1,10 @@
 """Who stands behind a shared lesson, and what follows when that changes."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from reflexio_langgraph.context import Context
-from reflexio_langgraph.governance.neighbours import LEARNING, current, ids_of, without
+from reflexio_langgraph.governance.comparison import Comparer
+from reflexio_langgraph.governance.neighbours import LEARNING, current, ids_of, nearest, without
 from reflexio_langgraph.governance.wording import gather_wordings
 from reflexio_langgraph.ledger import Transaction
 from reflexio_langgraph.records import Lesson, now, strength
@@ -11,7 +12,8 @@ from reflexio_langgraph.records import Lesson, now, strength
 BELOW_QUORUM = "Fewer users support it than the quorum."
 LOST_A_STEP = "A lesson that it was made from no longer stands."
 
-_MAX_SUPPORTERS = 50
+_FIRST = 50
+"""The supporters who are quoted, and read at every recount. The others are only counted."""
 
 
 def counts(lesson: Lesson) -> bool:
@@ -21,13 +23,19 @@ def counts(lesson: Lesson) -> bool:
 
 
 def has_quorum(ctx: Context, supporters: Sequence[Lesson]) -> bool:
+    """An expert's answer needs no second voice, nor a finding that a pass has borne out."""
     users = {each.user_id for each in supporters}
-    return len(users) >= ctx.settings.quorum or any(map(_is_experts, supporters))
+    return len(users) >= ctx.settings.quorum or any(
+        _is_experts(e) or _is_proven(e) for e in supporters
+    )
 
 
-def _most_supporters(ctx: Context) -> int:
-    """How many a shared lesson records: past this, one more changes nothing."""
-    return max(_MAX_SUPPORTERS, 2 * ctx.settings.quorum)
+def replaced_by(ctx: Context, shared: Lesson, supporters: Iterable[Lesson]) -> tuple[str, ...]:
+    """The supporters that a prompt with the shared lesson can do without."""
+    comparer = Comparer(ctx)
+    return ids_of(
+        e for e in supporters if shared.kind == "skill" or comparer.says_no_more(e, shared)
+    )
 
 
 def recount(
@@ -37,17 +45,23 @@ def recount(
     *,
     supporters: Iterable[str] | None = None,
     dissent: Iterable[str] | None = None,
+    only: Collection[str] | None = None,
 ) -> Lesson:
-    """A shared lesson as the lessons that still count leave it, for the caller to save."""
-    backing = _counting(ctx, tx, shared.supporters if supporters is None else supporters, shared)
-    against = _counting(ctx, tx, shared.dissent if dissent is None else dissent, shared)
+    """A shared lesson as the lessons that still count leave it, for the caller to save.
+
+    Args:
+        only: The lessons that may have changed. The cost then does not grow with the rest.
+    """
+    backers, backing = _side(ctx, tx, shared, shared.supporters, supporters, only)
+    objectors, _ = _side(ctx, tx, shared, shared.dissent, dissent, only)
+    unread = set(backers) - set(ids_of(backing))
     counted = shared.replace(
-        supporters=ids_of(backing),
-        parts=ids_of(backing),
-        dissent=ids_of(against),
+        supporters=backers,
+        parts=(*replaced_by(ctx, shared, backing), *(id for id in shared.parts if id in unread)),
+        dissent=objectors,
         evidence=tuple(
             max(each.evidence, key=lambda evidence: strength(evidence.source))
-            for each in backing
+            for each in backing[:_FIRST]
             if each.evidence
         ),
     )
@@ -66,7 +80,7 @@ def recount(
         return counted.replace(status="withdrawn")
     if shared.kind == "skill" or not stands:
         return counted
-    if shared.status in ("candidate", "withdrawn") or _has_new_support(ctx, tx, shared, backing):
+    if shared.status in ("candidate", "withdrawn") or _has_new_support(ctx, tx, counted, backing):
         revises = shared.superseded_by or shared.revises
         return gather_wordings(counted.replace(status="candidate", revises=revises), backing)
     return counted
@@ -89,26 +103,47 @@ def tally(shared: Lesson) -> str:
     return f"{len(shared.supporters)} for, {len(shared.dissent)} against"
 
 
-def _counting(ctx: Context, tx: Transaction, ids: Iterable[str], shared: Lesson) -> list[Lesson]:
-    """One lesson a user, so that nobody fills the list. A skill's parts may all be one user's."""
+def _side(
+    ctx: Context,
+    tx: Transaction,
+    shared: Lesson,
+    before: Sequence[str],
+    after: Iterable[str] | None,
+    only: Collection[str] | None,
+) -> tuple[tuple[str, ...], list[Lesson]]:
+    """The ids that count, one a user, and the lessons read. A skill's may all be one user's."""
+    ids = tuple(dict.fromkeys(before if after is None else after))
+    first = max(_FIRST, 2 * ctx.settings.quorum)
+    unread = set() if only is None else {*before[first:]}.intersection(ids).difference(only)
     chosen: dict[str | None, Lesson] = {}
-    for lesson in filter(counts, current(tx, ids)):
+    for lesson in filter(counts, current(tx, (id for id in ids if id not in unread))):
         voice = lesson.id if shared.kind == "skill" else lesson.user_id
+        if unread and lesson.id not in before:
+            theirs = nearest(ctx, ctx.ledger.active(lesson.user_id), lesson)
+            if not unread.isdisjoint(ids_of(theirs)):
+                continue
         if voice not in chosen or (_is_experts(lesson) and not _is_experts(chosen[voice])):
             chosen[voice] = lesson
-    return list(chosen.values())[: _most_supporters(ctx)]
+    kept = unread.union(ids_of(chosen.values()))
+    return tuple(id for id in ids if id in kept), list(chosen.values())
 
 
 def _has_new_support(
     ctx: Context, tx: Transaction, shared: Lesson, backing: Sequence[Lesson]
 ) -> bool:
     """Whether a lesson that a person dismissed has a whole quorum that they did not see."""
-    weighed = current(tx, shared.weighed)
+    weighed = current(tx, shared.weighed[:_FIRST])
     if any(map(_is_experts, backing)) and shared.source != "expert":
         return not any(map(_is_experts, weighed))
-    heard = {each.user_id for each in weighed}
-    return len({each.user_id for each in backing} - heard) >= ctx.settings.quorum
+    heard = {each.user_id for each in (*weighed, *(e for e in backing if e.id in shared.weighed))}
+    unread = set(shared.supporters) - set(ids_of(backing)) - set(shared.weighed)
+    return len({each.user_id for each in backing} - heard) + len(unread) >= ctx.settings.quorum
 
 
 def _is_experts(lesson: Lesson) -> bool:
     return any(each.source == "expert" for each in lesson.evidence)
+
+
+def _is_proven(lesson: Lesson) -> bool:
+    is_finding = lesson.kind in ("strategy", "reflection") and lesson.source in ("tool", "check")
+    return is_finding and lesson.outcomes.confirmed > 0

@@ -8,10 +8,12 @@ from functools import partial
 from pydantic import BaseModel, Field
 
 from reflexio_langgraph.context import Context
-from reflexio_langgraph.governance.comparison import Judge, quoted, read
+from reflexio_langgraph.governance.comparison import Comparer, quoted
 from reflexio_langgraph.limits import MAX_LESSON_CHARS, clip
 from reflexio_langgraph.prompts import render
 from reflexio_langgraph.records import Lesson, Loan
+from reflexio_langgraph.text.claims import claims
+from reflexio_langgraph.text.grounding import unsaid
 
 NEEDS_EDIT = "In a user's own words, with known patterns masked: edit it before approving."
 
@@ -44,7 +46,7 @@ def mask_personal(text: str, user_id: str | None, common: frozenset[str] = froze
     """Mask what looks personal, unless its terms are `common` to several users, as a team's is."""
 
     def masked(found: re.Match[str], label: str) -> str:
-        terms = read(found[0]).terms
+        terms = claims(found[0]).terms
         return found[0] if terms and terms <= common else f"[{label}]"
 
     for label, pattern in _PERSONAL:
@@ -67,7 +69,8 @@ def word(ctx: Context, shared: Lesson, supporters: Sequence[Lesson], *, ask: boo
     loans = [lend(asker, when), lend(speaker, do)]
     flags: tuple[str, ...] = (NEEDS_EDIT,)
     shown = supporters[:_SHOWN_TO_MODEL]
-    if ask and ctx.models.has("generation") and (rule := _generalise(ctx, shown, common)):
+    may_ask = ask and len(shown) > 1 and speaker.source != "tool" and ctx.models.has("generation")
+    if may_ask and (rule := _generalise(ctx, shown, common)):
         when, do = rule
         loans = [lend(each, text) for each in shown for text in rule]
         flags = ()
@@ -102,19 +105,21 @@ def lend(lesson: Lesson, text: str) -> Loan:
 
 def _common(supporters: Sequence[Lesson]) -> frozenset[str]:
     """The terms that more than one user used."""
-    uses = {(each.user_id, t) for each in supporters for t in read(f"{each.when}. {each.do}").terms}
+    uses = {
+        (each.user_id, t) for each in supporters for t in claims(f"{each.when}. {each.do}").terms
+    }
     return frozenset(term for term, users in Counter(t for _, t in uses).items() if users > 1)
 
 
 def _oddness(text: str, common: frozenset[str]) -> tuple[int, int]:
-    terms = read(text).terms
+    terms = claims(text).terms
     return len(terms - common) - len(terms & common), len(text)
 
 
 def _gist(text: str, common: frozenset[str]) -> str:
     """Without the opening and closing clauses that no other user said anything like."""
     clauses = _CLAUSE.split(text)
-    kept = [clause for clause in clauses if read(clause).terms & common]
+    kept = [clause for clause in clauses if claims(clause).terms & common]
     if not kept:
         return text
     start, end = text.index(kept[0]), text.rindex(kept[-1]) + len(kept[-1])
@@ -130,8 +135,9 @@ def _generalise(
     when, do = ctx.clean(rule.when).strip(), ctx.clean(rule.do).strip()
     for lesson in supporters:
         when, do = (mask_personal(text, lesson.user_id, common) for text in (when, do))
-    written, judge = Lesson(when=when, do=do), Judge(ctx)
-    advised = frozenset().union(*(read(each.do).terms for each in supporters))
-    if not when or not read(do).terms & advised:
+    written, comparer = Lesson(when=when, do=do), Comparer(ctx)
+    advised = frozenset().union(*(claims(each.do).terms for each in supporters))
+    said = "\n".join(f"{each.when}\n{each.do}" for each in supporters)
+    if not when or not claims(do).terms & advised or unsaid(do, said):
         return None
-    return None if any(judge.dissents(written, each) for each in supporters) else (when, do)
+    return None if any(comparer.dissents(written, each) for each in supporters) else (when, do)

@@ -40,7 +40,9 @@ def _credit(ctx: Context, tx: Transaction, run: Run, given: Given) -> None:
     if after.status != "active":
         return
     quarantined = _react(tx, before, after, run)
-    if quarantined or after.verified != before.verified:
+    # A first pass makes a model's opinion count toward sharing, and a finding enough on its own.
+    is_news = (after.outcomes.confirmed > 0) != (before.outcomes.confirmed > 0)
+    if quarantined or (is_news and after.source in ("tool", "check", "judge", "agent")):
         tx.enqueue(ctx.job("promote", after.id, after.user_id))
 
 

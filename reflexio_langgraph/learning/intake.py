@@ -165,7 +165,7 @@ def note_edits(ctx: Context, user_id: str | None, answers: Mapping[str, str]) ->
 
 
 def is_rewrite(written: str, text: str) -> bool:
-    """Middleware trims and redacts old messages, and marks that in brackets. A person adds words."""
+    """A person adds words. Middleware only trims and redacts, and marks that in brackets."""
     return bool(
         written and set(words(re.sub(r"\[.*?\]|<.*?>|\S*\*\S*", "", text))) - {*words(written)}
     )

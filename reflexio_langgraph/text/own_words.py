@@ -13,6 +13,7 @@ _PASTED = re.compile(
       (?P<code>{FENCED})
     | ^[ ]{{0,3}}>.*$
     | ^(?:from:|subject:|dear\ |-{{3,}}|begin\ forwarded)[\s\S]*
+    | (?<=\S)[ ]*\n\s*\n(?:hello|hi|hey|good\ (?:morning|afternoon|evening))\b[\s\S]*
     | ^[ ]*<(?P<tag>[a-z][\w-]*)[^<>\n]{{0,200}}>[\s\S]*?(?:</(?P=tag)>|\Z)
     | <(?P<inline>[a-z][\w-]*)>[^<]{{24,}}</(?P=inline)>
     | \"\"\"[\s\S]*?(?:\"\"\"|\Z)

@@ -89,6 +89,20 @@ _COURTESY = re.compile(
     r"^\W*(?:yes|yeah|yep|sure|of course)\b|\b(?:thanks?|thx|cheers|appreciate|bye|goodbye)\b",
     re.IGNORECASE,
 )
+_DESCRIPTION = re.compile(
+    r"(?:\w{2,}ing|when(?:ever)?(?! \w+ (?:i|my)\b)|if|(?:the|a) user)\b", re.IGNORECASE
+)
+_PERSONAL = re.compile(r"\?|\b(?:i|me|my|we|our|you|please)\b|^(?:what|how|why|where|who)", re.I)
+_QUESTION = re.compile(
+    r"(?:so |and )?(?:(?:what|where|who|when|how)(?:['’]?s| (?:is|are|was|do|does|did|can|should))"
+    r"|how (?:to|many|much|long)|(?:what|which) \w+ (?:is|are|do|does|should|would|can))\b",
+    re.IGNORECASE,
+)
+_FOR_GOOD = re.compile(
+    r"\b(?:always|never|from now on|going forward|in (?:the )?future|next time|every time|as a rule"
+    r"|by default|remember(?::| that))(?!\w)",
+    re.IGNORECASE,
+)
 _GOING_ON = terms("ahead confirm continue proceed help assistance good great fine right correct")
 _BARE_VERDICT = terms("""
     wrong incorrect right correct bad failed fail fails failure false mistake error answer output
@@ -114,6 +128,23 @@ def opens_a_task(text: str, *, after: str = "") -> bool:
     if "?" in after[-200:]:
         return topical >= 2 and request_likeness(text) >= 2
     return topical > 0 and not is_follow_up(text)
+
+
+def is_request(situation: str, *, likely: bool = False) -> bool:
+    """Whether a situation is a request as somebody typed it, and not a description of many."""
+    if _DESCRIPTION.match(situation) and "?" not in situation:
+        return False
+    return likely or bool(_PERSONAL.search(situation) or _COMMAND.match(situation))
+
+
+def is_question(text: str) -> bool:
+    """Whether it is one sentence that asks something, with a question mark or without."""
+    return bool(_QUESTION.match(text) or text.endswith("?")) and len(sentences(text)) == 1
+
+
+def says_for_good(text: str) -> bool:
+    """Whether it says outright that it is meant for later occasions too."""
+    return _FOR_GOOD.search(text) is not None
 
 
 def says_why(reason: str) -> bool:

@@ -9,17 +9,17 @@ import re
 MASK = "[secret]"
 
 _PREFIXES = """
-    sk sk_live sk_test sk_prod rk_live rk_test rk_prod xai gsk hf api_org r8 lsv2 pplx whsec npm pypi
-    gh[pousr] github_pat gl(?:pat|ptt|dt|rt|cbt|ft|imt|agent|oas|soat|ffct|c|sa) xox[abeoprs] xapp
-    do[opr]_v1 shp(?:at|ca|pa|ss) sq0(?:atp|csp) lin_api ntn pul PMAK rubygems sntry[su] dckr_pat
-    pscale_(?:tkn|pw|oauth) xkeysib tvly nvapi pcsk sbp sb_secret fo1 HRKU GOCSPX NRAK figd ops
-    shippo_(?:live|test) tfp rdme CLOJARS AGE-SECRET-KEY
-""".split()
+    sk|rk_(?:live|test|prod)|xai|gsk|hf|api_org|r8|lsv2|pplx|whsec|npm|pypi|gh[pousr]|github_pat
+    |gl(?:pat|ptt|dt|rt|cbt|ft|imt|agent|oas|soat|ffct|c|sa)|xox[abeoprs]|xapp|do[opr]_v1|lin_api
+    |shp(?:at|ca|pa|ss)|sq0(?:atp|csp)|ntn|pul|PMAK|rubygems|sntry[su]|dckr_pat|xkeysib|tvly|nvapi
+    |pscale_(?:tkn|pw|oauth)|pcsk|sbp|sb_secret|fo1|HRKU|GOCSPX|NRAK|figd|ops|shippo_(?:live|test)
+    |tfp|rdme|CLOJARS|AGE-SECRET-KEY
+"""
 _FORMATS = re.compile(
     rf"""
     -----BEGIN[A-Z\d ]{{0,30}}PRIVATE\ KEY[A-Z ]{{0,10}}-----[\s\S]*?(?:-----END[A-Z\d ]+-----|\Z)
     | (?:\b|(?<=\\[nt]))(?:
-        (?P<prefixed>(?:{"|".join(_PREFIXES)})[-_][\w-]{{16,}}|(?:hv[sb]|ya29|dp\.pt|SG)\.[\w.-]{{24,}})
+        (?P<prefixed>(?:{_PREFIXES})[-_][\w-]{{16,}}|(?:hv[sb]|ya29|dp\.pt|SG)\.[\w.-]{{24,}})
       | (?:AKIA|ASIA|ABIA|ACCA)[A-Z\d]{{16}} | AIza[\w-]{{30,}} | (?:ABSK|ATATT3)[\w+/=-]{{60,}}
       | (?:SK|dapi|key-)[\da-f]{{32}}\b | [\da-f]{{32}}-us\d\d?\b | \d{{8,10}}:AA[\w-]{{33}}
       | eyJ[\w-]{{8,2000}}\.[\w-]{{8,}}\.[\w-]*
@@ -30,14 +30,15 @@ _FORMATS = re.compile(
     re.VERBOSE,
 )
 # Each keeps its first group, which says what the secret was for.
+_COMMAND = r"\b[^\n|;]{0,400}? "
 _PLACES = {
     "://": r"(://[^\s:/@]{0,200}:)[^\s/]{1,200}(?=@)",
-    "/services/|/webhooks/": r"((?:hooks\.slack\.com/services|discord\.com/api/webhooks)/)[\w/-]{24,}",
+    "hooks": r"((?:hooks\.slack\.com/services|discord\.com/api/webhooks)/)[\w/-]{24,}",
     "bearer|basic": r"(\b(?i:Bearer|Basic)\s+)(?=[\w.~+/=-]{0,64}[\d=])[\w.~+/=-]{16,}",
-    " -p": r"(\b(?:mysql\w*|mariadb|7z)\b[^\n|;]{0,200}? -p|\b(?:sshpass|login|mongo\w*)\b[^\n|;]{0,200}? -p ?)"
-    r"(?!\$)\S{3,}",
-    "sqlcmd|redis-cli": r"(\b(?:sqlcmd\b[^\n|;]{0,200}? -P|redis-cli\b[^\n|;]{0,200}? -a) ?)(?!\$)\S{3,}",
-    "curl": r"(\bcurl\b[^\n|;]{0,400}? (?:-u|--user) ?[\"']?[^\s:]{1,100}:)(?!\$)[^\s\"']+",
+    "mysql|mariadb|7z": rf"(\b(?:mysql\w*|mariadb|7z){_COMMAND}-p)(?!\$)\S{{3,}}",
+    "sshpass|login|mongo": rf"(\b(?:sshpass|docker login|mongo\w*){_COMMAND}-p ?)(?!\$)\S{{3,}}",
+    "sqlcmd|redis-cli": rf"(\b(?:sqlcmd{_COMMAND}-P|redis-cli{_COMMAND}-a) ?)(?!\$)\S{{3,}}",
+    "curl": rf"(\bcurl{_COMMAND}(?:-u|--user) ?[\"']?[^\s:]{{1,100}}:)(?!\$)[^\s\"']+",
     "cookie:": r"((?i:cookie): )(?=\S+=)[^\n\"']{16,}",
 }
 
@@ -51,25 +52,30 @@ _API_KEY = (
 )
 _LABEL = re.compile(
     rf"(?:(?P<password>{_PASSWORD})|(?P<pin>{_PIN})|(?P<api_key>{_API_KEY})"
-    r"|key|token|\bauth(?:orization)?|\bsig(?:nature)?|identified by)(?:[_-](?:base|value|\d))?s?(?![^\W_])"
+    r"|key|token|\bauth(?:orization)?|\bsig(?:nature)?|identified by)"
+    r"(?:[_-](?:base|value|\d))?s?(?![^\W_])"
 )
 _LABELLED = re.compile(
     r"""
     (?:\ (?:number|code))?(?:\ (?:for|of|to|on)(?:\ [\w.@'-]{1,40}){1,4}?(?=\ is\b|:))?
     [\\"'`*\]]{0,4}(?::\ ?\w{3,12}(?=\ =))?
-    (?P<link>[ \t]{0,20}(?::=|=>|[:=>])(?!=)|\ (?:is|was|to|ist|es|est)(?:\ now)?:?(?=\s)|,(?=\ ?["'])|(?=\ ))
+    (?P<link>[ \t]{0,20}(?::=|=>|[:=>])(?!=)
+      |\ (?:is|was|to|ist|es|est)(?:\ now)?:?(?=\s)|,(?=\ ?["'])|(?=\ ))
     \**\s{0,20}(?:token\ )?
-    (?:\\{0,3}(?P<quote>["'`])(?P<quoted>[^\n]{1,400}?)\\{0,3}(?P=quote)|["'`]?(?P<bare>[^\s"'`;,<&\\]{1,4000}))
+    (?:\\{0,3}(?P<quote>["'`])(?P<quoted>[^\n]{1,400}?)\\{0,3}(?P=quote)
+      |["'`]?(?P<bare>[^\s"'`;,<&\\]{1,4000}))
     """,
     re.IGNORECASE | re.VERBOSE,
 )
 _NOT_SECRET_KEY = re.compile(
-    r"(?:primary|foreign|public|publishable|cache|idempotency|partition|sort|object|page|next)[ _-]?\Z"
+    r"(?:primary|foreign|public|publishable|cache|idempotency|partition|sort|object|page|next)"
+    r"[ _-]?\Z"
 )
 # What stands in for a value, in code or in prose.
 _STAND_IN = re.compile(
     r"[\[<{($%*…].*|[\w.]+[(\[].*|[a-z_]+(?:\.[a-z_]+)+|[a-z_]*(?:pass|key|token|secret)(?:word)?"
-    r"|your\b.*|your[_-].*|x+|\.+|none|null|true|false|str|string|\w+(?:ed|ing|ly|ble)|wrong|incorrect"
+    r"|your\b.*|your[_-].*|x+|\.+|none|null|true|false|str|string|[a-z]+(?:ed|ing|ly|ble)"
+    r"|wrong|incorrect"
     r"|correct|right|invalid|valid|weak|strong|short|long|empty|blank|fine|ok|safe|secure|optional"
     r"|reset|set|lost|gone|the|same|different|secret|private|mandatory|case-sensitive|\w+-\w+ed",
     re.IGNORECASE,

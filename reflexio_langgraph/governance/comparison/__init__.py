@@ -1,9 +1,11 @@
 """Whether two lessons are the same, in conflict or distinct."""
 
-from reflexio_langgraph.governance.comparison.advice import Stance
-from reflexio_langgraph.governance.comparison.judge import Judge, quoted
-from reflexio_langgraph.governance.comparison.reading import read
-from reflexio_langgraph.governance.comparison.rules import Relation
+from reflexio_langgraph.governance.comparison.advice import Stance, is_incompatible, stance
+from reflexio_langgraph.governance.comparison.judge import Opinion, ask_judge, quoted
+from reflexio_langgraph.governance.comparison.rules import Comparer, Relation, can_merge
 from reflexio_langgraph.governance.comparison.similarity import Similarity
 
-__all__ = ["Judge", "Relation", "Similarity", "Stance", "quoted", "read"]
+__all__ = [
+    "Comparer", "Opinion", "Relation", "Similarity", "Stance", "ask_judge", "can_merge",
+    "is_incompatible", "quoted", "stance",
+]  # fmt: skip

@@ -7,14 +7,14 @@ from typing import Literal
 from pydantic import BaseModel
 
 from reflexio_langgraph.context import Context
-from reflexio_langgraph.governance.comparison import Similarity, read
-from reflexio_langgraph.governance.comparison.advice import is_incompatible
+from reflexio_langgraph.governance.comparison import Similarity, is_incompatible
 from reflexio_langgraph.learning.extraction.orders import gives_orders
 from reflexio_langgraph.learning.extraction.requests import Task, task_at
 from reflexio_langgraph.learning.extraction.transcript import LINE_CHARS, phrase
 from reflexio_langgraph.limits import MAX_LESSON_CHARS, clip
 from reflexio_langgraph.prompts import json_line, render
 from reflexio_langgraph.records import Draft, Remark, Run
+from reflexio_langgraph.text.claims import claims
 from reflexio_langgraph.text.grounding import is_quoted
 from reflexio_langgraph.text.sentences import sentences
 from reflexio_langgraph.text.terms import terms, words
@@ -95,7 +95,7 @@ def _is_new(sentence: str, request: str, reply: str, similar: Similarity) -> boo
     if not about:
         return False
     theirs = sentences(reply)[:MAX_SENTENCES]
-    if not theirs or read(sentence).values - read(f"{request}\n{reply}").terms:
+    if not theirs or claims(sentence).values - claims(f"{request}\n{reply}").terms:
         return True
     nearest = max(theirs, key=lambda each: similar(sentence, each))
     if is_incompatible(sentence, nearest):

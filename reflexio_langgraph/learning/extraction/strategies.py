@@ -27,7 +27,7 @@ def tool_path(run: Run, source: Source) -> Draft | None:
         return None
     asked = _wordings(run, worked[-1], [step.call.args for step in worked])
     situations = [each for each in asked if _does(path[-1], each)]
-    if not situations and any(step.tool not in path for step in taken):
+    if not situations and any(step.error and step.tool not in path for step in taken):
         situations = list(asked)
     if not situations:
         return None

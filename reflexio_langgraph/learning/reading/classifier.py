@@ -54,10 +54,6 @@ class Chances(NamedTuple):
         return sum(self.of[label] for label in LASTING)
 
     @property
-    def teaches(self) -> bool:
-        return self.lasting >= self.bars["teaches"]
-
-    @property
     def forgets(self) -> bool:
         return self.of["forget"] >= self.bars["forgets"]
 

@@ -15,18 +15,22 @@ from reflexio_langgraph.learning.reading.turns import (
 from reflexio_langgraph.limits import clip
 from reflexio_langgraph.records import Draft, Lesson
 from reflexio_langgraph.text import clauses
+from reflexio_langgraph.text.attributes import attribute
 from reflexio_langgraph.text.dates import last_day
 from reflexio_langgraph.text.grounding import is_quoted
 from reflexio_langgraph.text.own_words import is_acknowledgement, is_latin, prose
+from reflexio_langgraph.text.requests import is_question, says_for_good
 from reflexio_langgraph.text.sentences import sentence_spans
 from reflexio_langgraph.text.terms import terms
 
 Classify = Callable[[str], Chances]
 
+SURE = 0.85
 LIKELY = 0.5
+PLAUSIBLE = 0.35
 """Enough for a sentence, once its whole turn has passed the trained threshold."""
-AFTER_A_FAILURE = 0.15
-"""Enough for words that came with a failing verdict, and so are not idle talk."""
+POSSIBLE = 0.15
+"""Enough where something besides the classifier speaks for a text."""
 SENTENCES = 24
 LESSON_CHARS = 1_200
 WORDING_CHARS = 400
@@ -96,14 +100,27 @@ def _quotes(lesson: Lesson) -> list[str]:
 
 
 def _drafts(conversation: Conversation, turn: Turn, said: str, rate: Classify) -> Iterator[Draft]:
-    if not said or not (
-        rate(said).lasting >= AFTER_A_FAILURE if turn.corrects else rate(said).teaches
-    ):
+    whole, own = rate(said), prose(said)
+    # A name or a home is stated in a set form, and a failing verdict shows that words are not idle.
+    if turn.corrects or attribute(own) in ("name", "home"):
+        bar = POSSIBLE
+    elif says_for_good(own):
+        bar = PLAUSIBLE
+    else:  # An answer to the agent's question is nearly always a detail of the task in hand.
+        is_answer = _place(conversation.reply_before(turn)) == "answer"
+        bar = max(whole.bars["teaches"], SURE if is_answer else 0)
+    if not said or whole.lasting < bar:
+        return
+    texts = [
+        text
+        for text in _lessons_in(said, rate)
+        if len(text) <= LESSON_CHARS and (says_for_good(text) or not is_question(text))
+    ]
+    # A long turn can pass by chance, so some part of it must be convincing on its own.
+    if all(rate(text).lasting < min(bar, LIKELY) for text in texts):
         return
     request = conversation.request_behind(turn)
-    for text in _lessons_in(said, rate):
-        if len(text) > LESSON_CHARS:
-            continue
+    for text in texts:
         label = max(LASTING, key=rate(text).of.__getitem__)
         until = last_day(text, conversation.today) if label == "temporary" else None
         rest = clip(said.replace(text, "").strip(), WORDING_CHARS)
@@ -112,7 +129,7 @@ def _drafts(conversation: Conversation, turn: Turn, said: str, rate: Classify) -
             text,
             quote=text,
             is_fact=label != "rule",
-            standing=label == "style",
+            standing=label == "style" or attribute(text) == "name",
             when=request if label == "rule" else "",
             wordings=[] if label == "style" else [request or rest],
             until=until,
@@ -128,10 +145,10 @@ def _lessons_in(said: str, rate: Classify) -> list[str]:
         sentence, chances = said[start:end], rate(said[start:end])
         if chances.label == "private":
             return []
-        if chances.label in ("paste", "play"):
+        if chances.of["paste"] + chances.of["play"] >= max(PLAUSIBLE, chances.lasting):
             said = said[:start]
             break
-        is_lesson, leans = chances.lasting >= LIKELY, clauses.leans_back(sentence)
+        is_lesson, leans = chances.lasting >= PLAUSIBLE, clauses.leans_back(sentence)
         is_aside = not is_lesson and (sentence.endswith("?") or chances.label == "none")
         if is_open and leans and not is_aside:
             spans[-1] = (spans[-1][0], end)
@@ -142,13 +159,17 @@ def _lessons_in(said: str, rate: Classify) -> list[str]:
             is_lead = not spans and (not is_aside or len(sentence.split()) <= 2)
             lead, is_open = (start if lead is None else lead) if is_lead else None, False
     if not spans:  # Its sentences teach only together.
-        return [said] if said and rate(said).lasting >= AFTER_A_FAILURE else []
+        return [said] if said and rate(said).lasting >= POSSIBLE else []
     return [part for start, end in spans for part in _parts(said[start:end], rate)]
 
 
 def _parts(text: str, rate: Classify) -> list[str]:
+    for head, rest in clauses.splits(text):
+        if is_question(rest) and rate(head).lasting >= LIKELY:
+            text = head
+            break
     parts = clauses.parts(text)
     stand_alone = all(
-        rate(part).lasting >= AFTER_A_FAILURE and not clauses.leans_back(part) for part in parts
+        rate(part).lasting >= POSSIBLE and not clauses.leans_back(part) for part in parts
     )
     return parts if stand_alone else [text]
