@@ -27,6 +27,10 @@ _ROLES: dict[str, Role] = {
     "function": "tool",
 }
 _MEDIA = {"image", "image_url", "audio", "input_audio", "input_image", "video", "file", "document"}
+_NOT_TEXT = {
+    "toolUse", "toolResult", "reasoningContent", "cachePoint", "functionCall", "functionResponse",
+    "function_call", "function_response", "image", "document", "inline_data", "inlineData",
+}  # fmt: skip
 # How LangChain's middleware, deepagents and Claude Code mark a user's turn that they wrote.
 _SOFTWARE_FLAGS = ("lc_source", "read_file_media_result", "isMeta", "isCompactSummary")
 _SUMMARY_OPENINGS = (
@@ -174,8 +178,14 @@ def _tool_call(raw: Mapping[str, Any]) -> ToolCall:
 
 
 def _block_text(block: Any) -> str:
-    if not isinstance(block, Mapping) or "type" not in block:
+    if hasattr(block, "model_dump"):
+        block = block.model_dump(exclude_none=True)
+    if not isinstance(block, Mapping):
         return text_of(block)
+    if "type" not in block:  # Google's and Bedrock's blocks are known by their one key.
+        if "text" in block:
+            return "" if block.get("thought") else str(block["text"])
+        return "" if _NOT_TEXT.intersection(block) else text_of(block)
     kind = str(block["type"])
     if kind in ("text", "input_text", "output_text"):
         return str(block.get("text") or "")

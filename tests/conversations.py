@@ -1,5 +1,7 @@
 """Conversations that several test files share."""
 
+import json
+
 from langchain_core.messages import AIMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
@@ -24,3 +26,16 @@ def chat_graph(model):
 def say(agent, text, user, thread, **config) -> AIMessage:
     config["configurable"] = {"user_id": user, "thread_id": thread}
     return agent.invoke({"messages": [("user", text)]}, config)["messages"][-1]
+
+
+def reading(*entries):
+    """A scripted reply to the prompt that reads a user's turns."""
+    return json.dumps({"turns": entries})
+
+
+def entry(turn, kind, *lessons, withdraw=()):
+    return {"turn": turn, "is": kind, "lessons": lessons, "withdraw": withdraw}
+
+
+def found(quote, lesson, **fields):
+    return {"quote": quote, "lesson": lesson, "kind": "rule", "when": "Shipping", **fields}

@@ -85,7 +85,9 @@ def _compare(
         relations |= _as_judged(ctx, lesson, others.values(), relations)
     found = [(tx.lesson(id), how) for id, how in relations.items() if how is not Relation.DISTINCT]
     twins = [other for other, how in found if other and how is Relation.SAME]
-    rivals = [(o, how) for o, how in found if o and o.status == "active" and how.clashes]
+    rivals: list[tuple[Lesson, Relation]] = [
+        (o, how) for o, how in found if o and o.status == "active" and how.clashes
+    ]
     return min(twins, key=lambda twin: twin.status != "active", default=None), rivals
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from reflexio_langgraph.context import Context
-from reflexio_langgraph.governance.comparison import Comparer, Opinion, ask_judge
+from reflexio_langgraph.governance.comparison import Comparer, Opinion, ask_judge, is_incompatible
 from reflexio_langgraph.governance.conflicts import close_conflicts
 from reflexio_langgraph.governance.neighbours import LEARNING, current, ids_of, nearest, without
 from reflexio_langgraph.governance.precedence import (
@@ -75,7 +75,7 @@ def _share(ctx: Context, tx: Transaction, lesson: Lesson) -> None:
     peers = _peers(ctx, lesson)
     sides = _Sides(lesson, Comparer(ctx), _opinions(ctx, lesson, peers))
     opponents = [peer for peer in peers if sides.objects(peer)]
-    allies = [lesson, *(peer for peer in peers if peer not in opponents and sides.agrees(peer))]
+    allies = _allies(sides, [peer for peer in peers if peer not in opponents])
     is_enough = has_quorum(ctx, allies)
     if is_enough:  # Or two workers could each make the candidate.
         tx.take_turns(None)
@@ -99,7 +99,8 @@ def _share(ctx: Context, tx: Transaction, lesson: Lesson) -> None:
             supporters = (*supporters, *ids_of(agreeing))
             dissent = without((*dissent, *ids_of(opponents)), *supporters)
         elif objects:
-            dissent = (*dissent, lesson.id)
+            # Its user's earlier word for it is now in doubt.
+            supporters, dissent = without(supporters, *lesson.conflicts), (*dissent, lesson.id)
             opposed = opposed or (shared.id if shared.status == "active" else None)
         counted = recount(ctx, tx, shared, supporters=supporters, dissent=dissent, only=[lesson.id])
         save_recount(tx, shared, counted, run_ids)
@@ -116,6 +117,21 @@ def _peers(ctx: Context, lesson: Lesson) -> list[Lesson]:
         # One user's many variations of it may be hiding the other users.
         found = nearest(ctx, ctx.ledger.everyones(), lesson, _CROWDED * limit)
     return [each for each in found if each.user_id != lesson.user_id and counts(each)]
+
+
+def _allies(sides: _Sides, peers: Sequence[Lesson]) -> list[Lesson]:
+    """The lesson and those that agree. Two wordings may each be nearer a third than each other."""
+    direct, comparer = [peer for peer in peers if sides.agrees(peer)], sides.comparer
+    first = direct[:_SPOKESMEN]
+    further = (
+        peer
+        for peer in peers
+        if peer not in direct
+        and sides.opinions.get(peer.id) is None
+        and not is_incompatible(peer.do, sides.lesson.do)
+        and any(comparer.supports(peer, each) for each in first)
+    )
+    return [sides.lesson, *direct, *further]
 
 
 def _opinions(ctx: Context, lesson: Lesson, peers: Sequence[Lesson]) -> dict[str, Opinion]:

@@ -3,7 +3,7 @@
 import threading
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from reflexio_langgraph.nodes import chat
 from reflexio_langgraph.nodes.threads import Past, Sent, digest, placed
@@ -11,6 +11,8 @@ from reflexio_langgraph.records import Attachment, Given, Lesson, Recall
 from reflexio_langgraph.records.thread import Anchored, Seal
 from reflexio_langgraph.retrieval import estimate_tokens, narrow, render, withdrawal_note
 from reflexio_langgraph.settings import Settings
+
+T = TypeVar("T")
 
 # A fan-out sends one request in many prompts, which no later turn shows again.
 _PROMPTS_KEPT = 4
@@ -27,6 +29,8 @@ class Delivery:
         self._run_id = run_id
         self._reflections = reflections
         self._own: dict[Anchored, list[Attachment]] = {}
+        self._fitted: dict[Anchored, tuple[Given, ...]] = {}
+        self._requests: set[Anchored] = set()
         self._seals: dict[Anchored, Seal] = {}
         self._replaced: list[Attachment] = []
         self._repeated: list[Attachment] | None = None
@@ -40,7 +44,13 @@ class Delivery:
         return bool(texts) and any(text in each for each in said for text in texts)
 
     def deliver(
-        self, prompt: Sequence[Any], past: Past | None, recall: Recall | None, target: int | None
+        self,
+        prompt: Sequence[Any],
+        past: Past | None,
+        recall: Recall | None,
+        target: int | None,
+        node: str,
+        is_request: bool,
     ) -> list[Any]:
         """A copy of the prompt with earlier attachments in place, and new ones at `target`.
 
@@ -50,8 +60,11 @@ class Delivery:
         with self._lock:
             attached = placed(past.attachments if past else (), anchors)
             if target is not None:
-                request = chat.text(prompt[target])
-                self._attach(attached, target, anchors[target], request, past or Past(), recall)
+                is_open = all(chat.role(each) != "assistant" for each in prompt[target:])
+                self._attach(attached, target, anchors[target], past or Past(), recall, is_open)
+                self._credit(self._fitted[anchors[target]], node)
+                if is_request:
+                    self._requests.add(anchors[target])
             for index, anchor in anchors.items():
                 if anchor in self._own:
                     attached[index] = self._own[anchor]
@@ -60,7 +73,8 @@ class Delivery:
                 *{id(each): each for each in (*(self._repeated or ()), *shown)}.values()
             ]
             if target is None and anchors:  # A paused run goes on with what it was given.
-                self._credit(g for a in attached.get(max(anchors), ()) if a.said for g in a.given)
+                last = attached.get(max(anchors), ())
+                self._credit((g for each in last if each.said for g in each.given), node)
             return self._rewritten(prompt, anchors, attached, past, answering=target)
 
     def withhold(self, prompt: Sequence[Any], past: Past | None, target: int | None) -> list[Any]:
@@ -70,8 +84,7 @@ class Delivery:
 
     def sent(self, past: Past | None, *, with_seals: bool) -> Sent:
         with self._lock:
-            groups = list(self._own.values())[-_PROMPTS_KEPT:]
-            seals = list(self._seals.values())[-_PROMPTS_KEPT:]
+            groups, seals = self._kept(self._own), self._kept(self._seals)
             needed = with_seals and (
                 any(seal.digest for seal in seals) or bool(past and past.seals)
             )
@@ -82,31 +95,40 @@ class Delivery:
                 repeated=None if self._repeated is None or not past else tuple(self._repeated),
             )
 
+    def _kept(self, records: dict[Anchored, T]) -> list[T]:
+        """The last few of the request's own, which sub-agents' prompts must not crowd out."""
+        own = [each for anchor, each in records.items() if anchor in self._requests]
+        others = [each for anchor, each in records.items() if anchor not in self._requests]
+        return [*others[-_PROMPTS_KEPT:], *own[-_PROMPTS_KEPT:]]
+
     def _attach(
         self,
         attached: dict[int, list[Attachment]],
         target: int,
         anchor: Anchored,
-        request: str,
         past: Past,
         recall: Recall | None,
+        is_open: bool,
     ) -> None:
+        """Settle a message's block. Until it is answered, a call with other tools may add to it."""
         self.reached_a_model = True
         self._replaced += [a for a in attached.pop(target, ()) if a not in self._replaced]
+        recall = recall or Recall(reason="")
         if anchor in self._own:
-            return
+            known = {each.lesson_id for each in self._fitted[anchor]}
+            if not is_open or all(each.lesson_id in known for each in recall.given):
+                return
         before = [each for index in sorted(attached) if index < target for each in attached[index]]
         standing, note = _withdraw(before, past, anchor)
         spent = sum(estimate_tokens(each.text) for each in before)
         room = max(0, self._settings.thread_token_budget - spent)
-        recall = narrow(recall or Recall(reason=""), shown=standing, token_budget=room)
-        self._credit(recall.given)
-        self._own[anchor] = [each for each in (note, self._block(recall, anchor, request)) if each]
+        recall = narrow(recall, shown=standing, token_budget=room)
+        self._fitted[anchor] = recall.given
+        self._own[anchor] = [each for each in (note, self._block(recall, anchor)) if each]
+        self._seals.pop(anchor, None)
 
-    def _block(self, recall: Recall, anchor: Anchored, request: str) -> Attachment | None:
-        text = recall.text
-        if self._reflections:
-            text = render([*recall.lessons, *self._reflections])
+    def _block(self, recall: Recall, anchor: Anchored) -> Attachment | None:
+        text = render([*recall.lessons, *self._reflections]) if self._reflections else recall.text
         if not text:
             return None
         said = {lesson.id: (lesson.when, lesson.do) for lesson in recall.lessons}
@@ -118,9 +140,13 @@ class Delivery:
             run_id=self._run_id if self._reflections else None,
         )
 
-    def _credit(self, given: Iterable[Given]) -> None:
+    def _credit(self, given: Iterable[Given], node: str) -> None:
         for each in given:
-            self.given.setdefault(each.lesson_id, each)
+            each = self.given.get(each.lesson_id, each)
+            is_news = node and not each.withheld and node not in each.nodes
+            self.given[each.lesson_id] = (
+                each.replace(nodes=(*each.nodes, node)) if is_news else each
+            )
 
     def _rewritten(
         self,
@@ -142,8 +168,8 @@ class Delivery:
                     self._seals.setdefault(anchor, Seal(**dict(anchor), digest=prefix))
                 seal = self._seals.get(anchor) or next(reversed(seals.get(index, ())), None)
                 stale = seal.digest != prefix if seal else bool(prefix) or past is None
-            elif stale and chat.has_thinking(message):
-                message = chat.without_thinking(message)
+            elif stale and (message := chat.without_prefix(message)) is None:
+                continue
             rewritten.append(message)
         return rewritten
 

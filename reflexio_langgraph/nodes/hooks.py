@@ -8,6 +8,7 @@ from langgraph.runtime import Runtime
 
 from reflexio_langgraph.concurrency import Flow, adrive, drive
 from reflexio_langgraph.context import Context
+from reflexio_langgraph.nodes.calls import ModelCall, tool_names
 from reflexio_langgraph.nodes.lookup import is_wrapped, join_or_begin, place_of
 from reflexio_langgraph.nodes.steps import evaluate, reflect
 from reflexio_langgraph.nodes.undelivered import Undelivered
@@ -41,17 +42,22 @@ class ReflexioMiddleware(AgentMiddleware[Any, Any]):
 
     def _with_lessons(self, request: Request) -> Flow[Request]:
         place = place_of(None, "The middleware")
+        if place is None:
+            return request
         live = join_or_begin(self._ctx, place, request.state, screened=True)
         if place.cached:
             live.trail.seen.note(request.messages)
             return request
-        messages = yield from live.deliver(request.messages, insist=True)
+        call = ModelCall(place.path, tool_names(request.tools))
+        messages = yield from live.deliver(request.messages, call)
         if not is_wrapped(live, place):
             yield from live.keep_sent()
         return request.override(messages=messages)
 
     def _finish(self, state: Any) -> Flow[None]:
         place = place_of(None, "The middleware")
+        if place is None:
+            return
         live = join_or_begin(self._ctx, place, state, screened=True)
         yield from evaluate(live, place, state, self._evaluator)
         yield from reflect(live, place, state, self._undelivered)

@@ -1,12 +1,13 @@
 """The one change that `wrap` makes outside its graph: a hook in `BaseChatModel`.
 
 LangChain has no supported way to alter an arbitrary model call. The hook is installed once, and
-outside a wrapped run it hands every call on untouched.
+outside a wrapped run, or on any fault of ours, it hands the call on untouched.
 """
 
 import threading
-from collections.abc import AsyncIterator, Callable
-from contextlib import aclosing
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from contextlib import aclosing, contextmanager
+from contextvars import ContextVar
 from functools import wraps
 from typing import Any
 
@@ -16,14 +17,17 @@ from langchain_core.prompt_values import PromptValue
 from langchain_core.runnables import RunnableConfig
 
 from reflexio_langgraph.concurrency import Flow, adrive, drive
-from reflexio_langgraph.nodes.internals import locate
+from reflexio_langgraph.errors import ConfigurationError
+from reflexio_langgraph.nodes.calls import ModelCall, purpose_of, tool_names
+from reflexio_langgraph.nodes.internals import locate, report_moved
 from reflexio_langgraph.nodes.lookup import attach_lessons, observers, runs_around
-from reflexio_langgraph.nodes.observer import is_middleware
 
 _PROMPTS = (str, list, tuple, BaseMessage, PromptValue)
 
 _installing = threading.Lock()
 _installed = False
+# `invoke` calls `generate`, which then has nothing left to do.
+_handled: ContextVar[bool] = ContextVar("reflexio_handled", default=False)
 
 
 def install() -> None:
@@ -35,33 +39,66 @@ def install() -> None:
             "invoke": _sync,
             "stream": _sync,
             "_chat_model_stream_v3": _sync,
+            "generate": _generate,
             "ainvoke": _async,
             "astream": _async_stream,
             "_achat_model_stream_v3": _async,
+            "agenerate": _agenerate,
         }.items():
             if method := getattr(BaseChatModel, name, None):
                 setattr(BaseChatModel, name, wraps(method)(hooked(method)))
         _installed = True
 
 
-def _prepared(prompt: Any, config: RunnableConfig | None) -> Flow[Any]:
-    place = locate(config)
-    observer = next(observers(place), None) if place and not place.cached else None
-    if place is None or observer is None or observer.live not in runs_around(place):
+def _prepared(prompt: Any, config: RunnableConfig | None, options: Mapping[str, Any]) -> Flow[Any]:
+    try:
+        place = locate(config)
+        observer = next(observers(place), None) if place and not place.cached else None
+        if place is None or observer is None or observer.live not in runs_around(place):
+            return prompt
+        path, chosen = observer.path_to(place), observer.inject_into
+        if not isinstance(prompt, _PROMPTS) or (chosen is not None and chosen.isdisjoint(path)):
+            return prompt
+        metadata = (config or {}).get("metadata") or {}
+        purpose = purpose_of(path, metadata, options)
+        # What is named gets lessons, as does a graph's only node, but never their middleware.
+        if (chosen or observer.has_one_node) and not metadata.get("lc_source"):
+            purpose = "work"
+    except ConfigurationError:
+        raise
+    except Exception as error:  # noqa: BLE001 - every graph in the process comes through here
+        report_moved(error)
         return prompt
-    if (chosen := observer.inject_into) is None:
-        # A middleware's own model, such as a summariser, writes what it is shown into the state.
-        wanted = not any(map(is_middleware, place.nodes))
-    else:
-        wanted = any(node in chosen for node in place.nodes)
-    if not wanted or not isinstance(prompt, _PROMPTS):
+    if purpose == "upkeep":
         return prompt
-    return (yield from attach_lessons(observer.live, prompt, insist=chosen is not None))
+    call = ModelCall(path, tool_names(options.get("tools")), purpose)
+    return (yield from attach_lessons(observer.live, prompt, call))
+
+
+def _all_prepared(prompts: Any, options: Mapping[str, Any]) -> Flow[Any]:
+    if _handled.get() or not isinstance(prompts, list):
+        return prompts
+    config: RunnableConfig = {"metadata": options.get("metadata") or {}}
+    prepared = []
+    for prompt in prompts:
+        prepared.append((yield from _prepared(prompt, config, options)))
+    return prepared
+
+
+@contextmanager
+def _handling() -> Iterator[None]:
+    token = _handled.set(True)
+    try:
+        yield
+    finally:
+        _handled.reset(token)
 
 
 def _sync(method: Callable[..., Any]) -> Callable[..., Any]:
     def hooked(self: Any, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
-        return method(self, drive(_prepared(input, config)), config, **kwargs)
+        prompt = drive(_prepared(input, config, kwargs))
+        with _handling():
+            return method(self, prompt, config, **kwargs)
 
     return hooked
 
@@ -70,7 +107,9 @@ def _async(method: Callable[..., Any]) -> Callable[..., Any]:
     async def hooked(
         self: Any, input: Any, config: RunnableConfig | None = None, **kwargs: Any
     ) -> Any:
-        return await method(self, await adrive(_prepared(input, config)), config, **kwargs)
+        prompt = await adrive(_prepared(input, config, kwargs))
+        with _handling():
+            return await method(self, prompt, config, **kwargs)
 
     return hooked
 
@@ -79,9 +118,23 @@ def _async_stream(method: Callable[..., Any]) -> Callable[..., Any]:
     async def hooked(
         self: Any, input: Any, config: RunnableConfig | None = None, **kwargs: Any
     ) -> AsyncIterator[Any]:
-        prompt = await adrive(_prepared(input, config))
+        prompt = await adrive(_prepared(input, config, kwargs))
         async with aclosing(method(self, prompt, config, **kwargs)) as chunks:
             async for chunk in chunks:
                 yield chunk
+
+    return hooked
+
+
+def _generate(method: Callable[..., Any]) -> Callable[..., Any]:
+    def hooked(self: Any, messages: Any, *args: Any, **kwargs: Any) -> Any:
+        return method(self, drive(_all_prepared(messages, kwargs)), *args, **kwargs)
+
+    return hooked
+
+
+def _agenerate(method: Callable[..., Any]) -> Callable[..., Any]:
+    async def hooked(self: Any, messages: Any, *args: Any, **kwargs: Any) -> Any:
+        return await method(self, await adrive(_all_prepared(messages, kwargs)), *args, **kwargs)
 
     return hooked

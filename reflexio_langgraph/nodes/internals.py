@@ -6,6 +6,8 @@ tasks knows both.
 """
 
 import inspect
+import logging
+import threading
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -30,9 +32,22 @@ from langgraph.runtime import Runtime
 from langgraph.types import PregelExecutableTask
 
 __all__ = [
-    "PUSH", "Place", "PregelLoop", "checkpointer_of", "ensure_config", "is_nested", "is_resuming",
-    "locate", "read_state", "runtime_of",
+    "PUSH",
+    "Place",
+    "PregelLoop",
+    "checkpointer_of",
+    "ensure_config",
+    "is_nested",
+    "is_resuming",
+    "locate",
+    "read_state",
+    "report_moved",
+    "runtime_of",
 ]  # fmt: skip
+
+logger = logging.getLogger(__name__)
+
+_moved = threading.Event()
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,10 +57,15 @@ class Place:
     config: RunnableConfig
     loops: tuple[PregelLoop, ...]
     """One for each invocation: this graph's, then those of the graphs around it."""
-    nodes: tuple[str, ...]
-    """This node's name, then those of the nodes and tasks around it."""
+    nodes: tuple[tuple[str, ...], ...]
+    """For each of those, the name of the node, then those of the tasks that called it."""
     cached: bool
     """One of them has a `cache_policy`."""
+
+    @property
+    def path(self) -> tuple[str, ...]:
+        """The names of the nodes, outermost first."""
+        return tuple(name for each in reversed(self.nodes) for name in reversed(each))
 
     @property
     def alone(self) -> bool:
@@ -55,16 +75,36 @@ class Place:
 
 def locate(config: RunnableConfig | None = None) -> Place | None:
     """The place that a config belongs to, else the current one; `None` outside any graph."""
+    try:
+        return _locate(config)
+    except (AttributeError, LookupError, TypeError) as error:
+        report_moved(error)
+        return None
+
+
+def report_moved(error: Exception) -> None:
+    """Say, once, that LangGraph's private parts are not as this release knows them."""
+    if not _moved.is_set():
+        _moved.set()
+        logger.warning(
+            "Memory cannot follow runs in this version of LangGraph (%s: %s), so model calls go on "
+            "without lessons. Upgrade reflexio-langgraph.",
+            type(error).__name__,
+            error,
+        )
+
+
+def _locate(config: RunnableConfig | None) -> Place | None:
     if not _starter(config):
         config = var_child_runnable_config.get()
     loops: list[PregelLoop] = []
-    tasks: list[PregelExecutableTask] = []
+    tasks: list[list[PregelExecutableTask]] = []
     inner = config
     while inner and (starter := _starter(inner)):
         loop = starter.keywords["schedule_task"].__self__
         path = inner["configurable"].get("checkpoint_ns", "").split(NS_SEP)
         callers = (loop.tasks.get(part.partition(NS_END)[2]) for part in reversed(path))
-        tasks += filter(None, (starter.args[0](), *callers))
+        tasks.append(list(filter(None, (starter.args[0](), *callers))))
         loops.append(loop)
         inner = loop.config
     if not config or not loops:
@@ -72,8 +112,8 @@ def locate(config: RunnableConfig | None = None) -> Place | None:
     return Place(
         config=config,
         loops=tuple(loops),
-        nodes=tuple(task.name for task in tasks),
-        cached=any(task.cache_key for task in tasks),
+        nodes=tuple(tuple(dict.fromkeys(task.name for task in each)) for each in tasks),
+        cached=any(task.cache_key for each in tasks for task in each),
     )
 
 

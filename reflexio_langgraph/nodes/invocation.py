@@ -39,6 +39,7 @@ class Wrapping:
     inject_into: frozenset[str] | None
     task: Task | None
     screened: bool
+    has_one_node: bool
     undelivered: Undelivered = field(default_factory=Undelivered)
 
 
@@ -67,7 +68,7 @@ class Invocation:
         self._replays = bool(merged["configurable"].get("checkpoint_id"))
         run_id = merged.get("run_id") or merged["configurable"].get("run_id")
         self._live = LiveRun(caller, self._trail(), None if around else run_id)
-        self._observer = Observer(self._live, wrapping.inject_into)
+        self._observer = self._observe()
         # An answer to an interrupt was given for one action, and must not approve another.
         keeps_own_state = is_nested(merged) and graph.checkpointer is True
         runs_once = self._live.trail.resumed or keeps_own_state or caller.dry_run
@@ -129,13 +130,17 @@ class Invocation:
         if (yield from self._retries.reflect(live.in_context(run), verdict)):
             self._input = _copied(self._original)
             live.start_again(self._trail(), self._retries.lessons())
-            self._observer = Observer(live, self._wrapping.inject_into)
+            self._observer = self._observe()
             return True
         if ending == "finished" and self._wrapping.inject_into != frozenset():
             self._wrapping.undelivered.check(live)
         run = self._retries.with_their_cost(run)
         yield from live.save(run, self._retries.drafts(verdict), saw_replies=True)
         return False
+
+    def _observe(self) -> Observer:
+        has_one_node = self._wrapping.has_one_node
+        return Observer(self._live, self._wrapping.inject_into, has_one_node=has_one_node)
 
     def _trail(self) -> Trail:
         given, screened = self._input, self._wrapping.screened

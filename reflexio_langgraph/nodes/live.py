@@ -10,6 +10,7 @@ from reflexio_langgraph.ledger import Transaction
 from reflexio_langgraph.nodes import chat
 from reflexio_langgraph.nodes.approvals import rewritten_answers
 from reflexio_langgraph.nodes.caller import Caller
+from reflexio_langgraph.nodes.calls import ModelCall
 from reflexio_langgraph.nodes.delivery import Delivery
 from reflexio_langgraph.nodes.recollection import Recollection
 from reflexio_langgraph.nodes.seen import holds
@@ -35,11 +36,11 @@ class LiveRun:
         self._at = now()
         self._kept: Sent | None = None
 
-    def deliver(self, prompt: Sequence[Any], *, insist: bool) -> Flow[list[Any]]:
+    def deliver(self, prompt: Sequence[Any], call: ModelCall) -> Flow[list[Any]]:
         """A copy of a model's messages with lessons attached.
 
-        New ones go with the message that holds the request. If none does, they go with the last
-        human message when `insist` is set, and otherwise nowhere.
+        New ones go with the message that holds the request. A sub-agent's task, a rewritten query
+        or a summary does not hold it, and there they go with the last human message.
         """
         memory = self.recollection
         try:
@@ -48,13 +49,17 @@ class LiveRun:
             self.trail.seen.note(prompt)
             if self.trail.resumed:
                 yield from memory.open()
-            target = self._target(prompt, insist)
+            target, is_request = self._target(prompt)
             if target is not None and not memory.searched:
                 yield from memory.search(self._conversation(prompt, target))
             yield from memory.open()
             if not self.caller.recall:
                 return self.delivery.withhold(prompt, memory.past, target)
-            return self.delivery.deliver(prompt, memory.past, memory.recall, target)
+            if call.purpose == "choice" and not (memory.recall and memory.recall.has_cases):
+                return list(prompt)
+            recall = yield from memory.for_tools(call.tools if target is not None else frozenset())
+            node = "/".join(call.path)
+            return self.delivery.deliver(prompt, memory.past, recall, target, node, is_request)
         except Exception as error:  # noqa: BLE001 - the model is still called
             self.ctx.fault("delivery", error)
             return list(prompt)
@@ -147,17 +152,16 @@ class LiveRun:
         changed = {key: text for key, text in reads.items() if wrote.get(key, text) != text}
         return {key: text for key, text in changed.items() if is_rewrite(wrote[key], text)}
 
-    def _target(self, prompt: Sequence[Any], insist: bool) -> int | None:
-        """The index of the human message that takes new lessons."""
+    def _target(self, prompt: Sequence[Any]) -> tuple[int | None, bool]:
+        """The index of the human message that takes new lessons, and whether it is the request."""
         request = self._request()
         humans = [index for index, message in enumerate(prompt) if chat.is_human(message)][::-1]
-        holders = (index for index in humans if request is None or holds(prompt[index], request))
-        target = next(holders, humans[0] if humans and insist else None)
-        if target is None or not self.trail.resumed:
-            return target
+        holder = next((at for at in humans if request is None or holds(prompt[at], request)), None)
+        target = humans[0] if humans and holder is None else holder
         # What a model answered before the pause must stay as it was.
-        answered = any(chat.role(message) == "assistant" for message in prompt[target:])
-        return None if answered else target
+        if self.trail.resumed and any(chat.role(each) == "assistant" for each in prompt[target:]):
+            target = None
+        return target, holder is not None
 
     def _request(self) -> Any:
         """The user's message that the run is answering, if that is known."""
@@ -169,7 +173,9 @@ class LiveRun:
     def _conversation(self, prompt: Sequence[Any], target: int) -> list[Message]:
         """What to search with, once the model is being called: never a template's own words."""
         request, said = self._request(), chat.text(prompt[target])
-        asked = chat.text(request) if request and chat.text(request) in said else said
+        # Behind middleware the request may be raw, and only the prompt's copy of it is redacted.
+        is_redacted = request and chat.text(request) not in said and holds(prompt[target], request)
+        asked = said if is_redacted or not request else chat.text(request)
         return readable([*prompt[max(0, target - _QUERY_CONTEXT) : target], asked])
 
     def _sent(self, *, with_seals: bool) -> Sent:

@@ -11,7 +11,16 @@ from reflexio_langgraph.context import Context
 from reflexio_langgraph.errors import ConfigurationError
 from reflexio_langgraph.nodes import chat
 from reflexio_langgraph.nodes.caller import identify, named_user
-from reflexio_langgraph.nodes.internals import Place, PregelLoop, is_resuming, locate, read_state
+from reflexio_langgraph.nodes.calls import ModelCall
+from reflexio_langgraph.nodes.internals import (
+    Place,
+    PregelLoop,
+    ensure_config,
+    is_resuming,
+    locate,
+    read_state,
+    report_moved,
+)
 from reflexio_langgraph.nodes.live import LiveRun
 from reflexio_langgraph.nodes.observer import Observer
 from reflexio_langgraph.nodes.payloads import messages_in, split_request
@@ -52,12 +61,12 @@ async def awith_lessons(messages: Any) -> Any:
     return await adrive(_with_lessons(messages))
 
 
-def attach_lessons(live: LiveRun, prompt: Any, *, insist: bool) -> Flow[Any]:
+def attach_lessons(live: LiveRun, prompt: Any, call: ModelCall) -> Flow[Any]:
     """`LiveRun.deliver` for any form of a model's input."""
     if isinstance(prompt, str) or (chat.is_message(prompt) and not isinstance(prompt, Sequence)):
-        return (yield from live.deliver([prompt], insist=insist))[0]
+        return (yield from live.deliver([prompt], call))[0]
     messages = prompt.to_messages() if hasattr(prompt, "to_messages") else list(prompt)
-    return (yield from live.deliver(messages, insist=insist))
+    return (yield from live.deliver(messages, call))
 
 
 def observers(place: Place) -> Iterator[Observer]:
@@ -119,7 +128,7 @@ def _with_lessons(messages: Any) -> Flow[Any]:
     live = _current_run(place) if place and not place.cached else None
     if place is None or live is None:
         return list(messages) if isinstance(messages, list | tuple) else messages
-    attached = yield from attach_lessons(live, messages, insist=True)
+    attached = yield from attach_lessons(live, messages, ModelCall(place.path))
     if not is_wrapped(live, place):
         yield from live.keep_sent()
     return attached
@@ -149,7 +158,8 @@ def _trail(state: Any, loop: PregelLoop, screened: bool) -> Trail:
         return trail
     # The state also holds the text of earlier runs, so the input knows the request better.
     trail.asked = split_request(loop.input)[1] or asked
-    trail.resumed, trail.resume = is_resuming(loop), getattr(loop.input, "resume", None)
+    trail.resume = getattr(loop.input, "resume", None)
+    trail.resumed = is_resuming(loop) or trail.resume is not None
     last = max((i for i, message in enumerate(messages) if chat.is_human(message)), default=None)
     if last is not None and (
         trail.resumed or messages_in(loop.input)[-1:] == trail.asked[-1:] != []
@@ -159,8 +169,11 @@ def _trail(state: Any, loop: PregelLoop, screened: bool) -> Trail:
     return trail
 
 
-def place_of(config: RunnableConfig | None, what: str) -> Place:
+def place_of(config: RunnableConfig | None, what: str) -> Place | None:
+    """`None` if LangGraph has changed under us, in which case the graph goes on without memory."""
     place = locate(config)
     if place is None:
-        raise ConfigurationError(f"{what} works only inside a running LangGraph graph.")
+        if "langgraph_node" not in ensure_config(config).get("metadata", {}):
+            raise ConfigurationError(f"{what} works only inside a running LangGraph graph.")
+        report_moved(LookupError("a node's task cannot be found"))
     return place

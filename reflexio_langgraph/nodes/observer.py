@@ -1,6 +1,5 @@
 """Following a wrapped run through callbacks, which fire even when the graph raises."""
 
-from collections.abc import Collection
 from typing import Any
 from uuid import UUID
 
@@ -12,10 +11,13 @@ from langgraph.errors import GraphBubbleUp
 
 from reflexio_langgraph.messages import text_of
 from reflexio_langgraph.nodes import chat
-from reflexio_langgraph.nodes.internals import PUSH
+from reflexio_langgraph.nodes.calls import is_middleware
+from reflexio_langgraph.nodes.internals import PUSH, Place
 from reflexio_langgraph.nodes.live import LiveRun
 from reflexio_langgraph.nodes.trail import ToolUse
 from reflexio_langgraph.records import Message, ToolCall
+
+_UNNAMED = "LangGraph"
 
 
 class Observer(GraphCallbackHandler):
@@ -23,14 +25,33 @@ class Observer(GraphCallbackHandler):
 
     run_inline = True
 
-    def __init__(self, live: LiveRun, inject_into: Collection[str] | None) -> None:
+    def __init__(
+        self, live: LiveRun, inject_into: frozenset[str] | None, *, has_one_node: bool
+    ) -> None:
         self.live = live
         self.inject_into = inject_into
+        self.has_one_node = has_one_node
         self.root: UUID | None = None
         self.output: Any = None
         self.paused = False
         self.worked = False
         self._trail = live.trail
+        self._names: dict[UUID, str] = {}
+
+    def path_to(self, place: Place) -> tuple[str, ...]:
+        """The nodes around a place, with the name of each sub-agent and of the tool that ran it."""
+        path: list[str] = []
+        for loop, nodes in zip(reversed(place.loops), reversed(place.nodes), strict=True):
+            if path and loop.manager:
+                tool = self._trail.tools.get(str(loop.manager.parent_run_id))
+                for name in (
+                    tool.call.name if tool else None,
+                    self._names.get(loop.manager.run_id),
+                ):
+                    if name and name not in (_UNNAMED, path[-1]):
+                        path.append(name)
+            path += reversed(nodes)
+        return tuple(path)
 
     def on_chain_start(
         self,
@@ -42,6 +63,7 @@ class Observer(GraphCallbackHandler):
         metadata: dict[str, Any] | None = None,
         **kwargs: Any,
     ) -> None:
+        self._names[run_id] = kwargs.get("name") or _UNNAMED
         node = (metadata or {}).get("langgraph_node", "")
         if is_middleware(node):  # Perhaps in an agent that a node calls, which `wrap` cannot see.
             self._trail.screened = True
@@ -54,6 +76,7 @@ class Observer(GraphCallbackHandler):
                 self._trail.note_state(inputs)
 
     def on_chain_end(self, outputs: Any, *, run_id: UUID, **kwargs: Any) -> None:
+        self._names.pop(run_id, None)
         if run_id == self.root:
             self.output = outputs
             self._trail.note_end(outputs)
@@ -110,10 +133,6 @@ class Observer(GraphCallbackHandler):
                 tool_call_id=use.call.id,
                 is_error=is_error,
             )
-
-
-def is_middleware(node: str) -> bool:
-    return node.endswith((".before_agent", ".before_model", ".after_model", ".after_agent"))
 
 
 def describe(error: BaseException) -> str:

@@ -21,6 +21,7 @@ class Recollection:
         self._caller, self._ctx, self._log = caller, caller.ctx, log
         self._deadline = RecallDeadline(caller.ctx)
         self._opened = False
+        self._with_tools: dict[frozenset[str], Recall] = {}
         self._request = ""
         self._query: str | None = None
 
@@ -40,6 +41,7 @@ class Recollection:
         def work() -> Recall:
             read.append(self.past or self._read_thread())
             conversation = self._conversation(messages, read[0].previous)
+            self._request = conversation[-1].content if conversation else ""
             return retrieval.recall(self._ctx, conversation, **self._scope())
 
         if self._caller.replayed:
@@ -73,6 +75,17 @@ class Recollection:
     def retrieve(self) -> Flow[None]:
         if self._query:
             self.recall = yield from self._retrieved(self._query, self._deadline)
+
+    def for_tools(self, tools: frozenset[str]) -> Flow[Recall | None]:
+        """The recall, with the lessons about the tools that are bound to one call."""
+        found = self.recall
+        if not tools or found is None or self._caller.replayed:
+            return found
+        if tools not in self._with_tools:
+            add = partial(retrieval.with_tool_lessons, self._ctx, found, self._request, tools)
+            fuller = yield from self._deadline.wait_for(partial(add, **self._scope()))
+            self._with_tools.setdefault(tools, fuller or found)
+        return self._with_tools[tools]
 
     def look_up(self, query: str) -> Flow[Recall | None]:
         """A further search, which the agent has asked for."""

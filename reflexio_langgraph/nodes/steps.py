@@ -32,7 +32,9 @@ class Step(MemoryNode):
 
     def _flow(self, state: Any, config: RunnableConfig | None) -> Flow[Any]:
         place = place_of(config, f"The {self.name} node")
-        return self._action(join_or_begin(self.ctx, place, state), place, state)
+        if place is None:
+            return False if self._action is should_run else None
+        return (yield from self._action(join_or_begin(self.ctx, place, state), place, state))
 
 
 class Evaluate(Step):

@@ -61,7 +61,7 @@ class Trail:
         self.reply = reply
         self.model_calls += 1
         self.tokens += _tokens(reply)
-        self.thought = self.thought or chat.has_thinking(reply)
+        self.thought = self.thought or chat.relies_on_prefix(reply)
 
     def recent(self) -> list[Message]:
         """The end of the conversation as it was handed in; nothing without a request."""
@@ -89,7 +89,7 @@ class Trail:
         history = [self._as_seen(m, finished=True) for m in history]
         history = [m for m in history if m.role != "system" and m.content != UNSEEN]
         new = [self._as_seen(m, finished) for m in (*readable(asked), *new) if m.role != "system"]
-        self.thought = self.thought or any(map(chat.has_thinking, after))
+        self.thought = self.thought or any(map(chat.relies_on_prefix, after))
         replies = self.model_calls or sum(m.role == "assistant" for m in new)
         return run.replace(
             messages=(*history, *new),

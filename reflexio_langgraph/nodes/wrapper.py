@@ -3,6 +3,7 @@
 import copy
 from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from contextlib import aclosing
+from difflib import get_close_matches
 from functools import cache
 from typing import Any, Self, TypeVar, cast
 
@@ -18,9 +19,9 @@ from reflexio_langgraph.errors import ConfigurationError
 from reflexio_langgraph.learning.intake import note_edits
 from reflexio_langgraph.nodes.approvals import rewritten_answers
 from reflexio_langgraph.nodes.caller import identify
+from reflexio_langgraph.nodes.calls import is_middleware
 from reflexio_langgraph.nodes.internals import ensure_config
 from reflexio_langgraph.nodes.invocation import Graph, Invocation, Wrapping
-from reflexio_langgraph.nodes.observer import is_middleware
 from reflexio_langgraph.nodes.payloads import Task, messages_in
 from reflexio_langgraph.nodes.verdicts import Evaluator, check_evaluator
 
@@ -53,9 +54,10 @@ def wrap(
         ctx=ctx,
         evaluator=check_evaluator(evaluator),
         retries=retries,
-        inject_into=_chosen(inject_into, nodes if isinstance(graph, CompiledStateGraph) else None),
+        inject_into=_chosen(inject_into, graph, nodes),
         task=task,
         screened=any(map(is_middleware, nodes)),
+        has_one_node=isinstance(graph, CompiledStateGraph) and len(nodes - {START}) == 1,
     )
     if wrapping.inject_into != frozenset():
         # Imported only now, since LangChain's chat models take a while to load.
@@ -161,12 +163,17 @@ def _node_names(graph: Graph) -> set[str]:
     return set(graph.nodes).union(*(_node_names(g) for g in inner if isinstance(g, Pregel)))
 
 
-def _chosen(names: str | Iterable[str] | None, known: set[str] | None) -> frozenset[str] | None:
-    """`known` is `None` for an entrypoint, whose tasks have no names until they run."""
+def _chosen(
+    names: str | Iterable[str] | None, graph: Graph, known: set[str]
+) -> frozenset[str] | None:
+    """An entrypoint's tasks, and the sub-agents that tools call, have no names until they run."""
     if names is None:
         return None
     chosen = frozenset([names] if isinstance(names, str) else names)
-    if known is not None and (unknown := chosen - known):
+    unknown = chosen - known if isinstance(graph, CompiledStateGraph) else frozenset()
+    if any("tool" in node.lower() for node in known):
+        unknown = frozenset(each for each in unknown if get_close_matches(str(each), known, 1, 0.8))
+    if unknown:
         raise ConfigurationError(
             f"inject_into names {sorted(map(str, unknown))}, but the graph's nodes are "
             f"{sorted(known - {START})}."

@@ -59,3 +59,11 @@ class Recall(Record):
     given: tuple[Given, ...] = ()
     """What to credit with the run's outcome: the lessons, and any that were withheld."""
     held_out: bool = False
+
+    @property
+    def has_cases(self) -> bool:
+        """Whether it gives a correction that is the answer to a like request, and not a rule."""
+        given = (each for each in self.explanations if each.given and not each.rule)
+        return any(
+            e.lesson.kind in ("correction", "expert") and not e.lesson.standing for e in given
+        )

@@ -143,7 +143,7 @@ def _claims(words: list[Word]) -> Iterator[Claim]:
         said_something = True
         if word.text in lexicon.VETOES:
             negated = not negated
-        elif word.term in lexicon.NEGATORS:
+        elif word.term in lexicon.NEGATORS | lexicon.REMOVERS:
             # In "fees must not be counted", the subject is part of what is ruled out.
             has_subject = before and before[-1] in lexicon.AUXILIARIES and "and" not in before
             if negated and word.text == "without":  # "Never deploy without tests" bans nothing.
@@ -152,6 +152,7 @@ def _claims(words: list[Word]) -> Iterator[Claim]:
                 yield Claim(negated, frozenset(terms))
                 terms = set()
             negated = "and" in before or word.text == "nor" or not negated
+            terms |= {word.term} & lexicon.REMOVERS
         elif word.term not in lexicon.LIGHT:
             terms.add(word.term)
     if terms or (said_something and len(words) > 1):

@@ -51,6 +51,8 @@ NEGATORS = _terms("""
     not no never nor nothing without avoid stop skip omit exclude forget disable hide hate dislike
     except nicht kein keine nie pas jamais nunca niet não
 """)
+REMOVERS = _terms("delete drop")
+"""These negate too, and mean something of their own."""
 VETOES = word_set("off optional unnecessary forbidden banned disabled excluded")
 """These negate their whole clause, from wherever they stand in it."""
 ACTIVITIES = LIGHT | _terms("""
@@ -89,17 +91,26 @@ _PHRASES = [
         (r"\bover(?= (?!\d)\w+\W*$)", "during"),
         (r"\b(?:from now on|going forward|next time|every time|any more)\b", "always"),
         (r"\b(?:leave|keep)((?: [\w'-]+){0,4}?) out\b|\b(\w+)-free\b", r"omit\1 \2"),
-        (r"([$€£%<>])", lambda found: f" {_SYMBOLS[found[0]]} "),
     )
 ]
-_SYMBOLS = {"$": "dollar", "€": "euro", "£": "pound", "%": "percent", "<": "under", ">": "over"}
+_SYMBOLS = str.maketrans(
+    {
+        "$": " dollar ",
+        "€": " euro ",
+        "£": " pound ",
+        "%": " percent ",
+        "<": " under ",
+        ">": " over ",
+        "’": "'",
+    }
+)
 
 
 def plainly(text: str) -> str:
     """The text with each set phrase as the one word that it stands for."""
-    text = text.replace("’", "'")
+    text = text.translate(_SYMBOLS)
     for phrase, plain in _PHRASES:
-        text = phrase.sub(plain, text)  # type: ignore[call-overload]
+        text = phrase.sub(plain, text)
     return text
 
 

@@ -23,7 +23,7 @@ _PASTED = re.compile(
 )
 _QUOTED = re.compile(r"""["“«][^"“”«»\n]{1,160}["”»]|(?<!\w)'[^'\n]{1,160}'(?!\w)""")
 _ACKNOWLEDGEMENT = re.compile(
-    r"(?:\W|_|\b(?:ok(?:ay)?|k|yes|yeah|yep|yup|sure|thanks?|thank you|thx|ty|cheers|great|good"
+    r"(?:\W|_|\b(?:ok(?:ay)?|k|yes|yeah|yep|yup|sure|thank you|thanks?|thx|ty|cheers|great|good"
     r"|perfect|cool|nice|awesome|alright|got it|sounds good|go ahead|continue|please|so much"
     r"|very much|a lot|hi|hello|hey|bye|goodbye)\b)*+",
     re.IGNORECASE,

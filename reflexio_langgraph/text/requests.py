@@ -103,6 +103,14 @@ _FOR_GOOD = re.compile(
     r"|by default|remember(?::| that))(?!\w)",
     re.IGNORECASE,
 )
+_VALUE = re.compile(r"""(?<!\w)["'`]\w|[:=] ?\w|\bbe \w+\W*$""")
+_RULE = re.compile(
+    r"(?:^|[,.;:!–—-] |\b(?:please|and|but|should|must) )(?:always|never) "
+    r"(?!mind|again|heard|been|seen|knew|had|thought|got|(?:an?|the|\w+(?:ing|[^e]ed|[^s]s))\b)"
+    r"\w+ \w|\b(?:i|we) (?:always|never) (?:want|prefer|need|use)\b"
+    r"|\b(?:always|never|must be):?\s+`code`",
+    re.IGNORECASE,
+)
 _GOING_ON = terms("ahead confirm continue proceed help assistance good great fine right correct")
 _BARE_VERDICT = terms("""
     wrong incorrect right correct bad failed fail fails failure false mistake error answer output
@@ -127,7 +135,7 @@ def opens_a_task(text: str, *, after: str = "") -> bool:
         return topical >= 2 and (asks or "also" in words(text))
     if "?" in after[-200:]:
         return topical >= 2 and request_likeness(text) >= 2
-    return topical > 0 and not is_follow_up(text)
+    return topical > 0 and (not is_follow_up(text) or bool(topical > 2 and _COMMAND.match(text)))
 
 
 def is_request(situation: str, *, likely: bool = False) -> bool:
@@ -147,10 +155,25 @@ def says_for_good(text: str) -> bool:
     return _FOR_GOOD.search(text) is not None
 
 
+def states_a_rule(text: str) -> bool:
+    """Whether it has the very form of a rule: "always do this", or "I never want that"."""
+    return _RULE.search(text) is not None
+
+
+def points_at_one(advice: str) -> bool:
+    """Whether advice is about "this" or "these", and so about the request that it answers."""
+    return not {"this", "that", "these", "those", "it", "them"}.isdisjoint(words(advice))
+
+
+def is_wish(text: str) -> bool:
+    """Whether it says what the speaker wants, rather than who they are."""
+    return says_for_good(text) or not {"want", "prefer", "need", "rather"}.isdisjoint(words(text))
+
+
 def says_why(reason: str) -> bool:
     """Whether there is more to a complaint than that the answer was wrong."""
     # A value that it names may be any word at all, even "a" or "no".
-    return bool(terms(reason) - _BARE_VERDICT or re.search(r"""(?<!\w)["'`]\w|[:=] ?\w""", reason))
+    return bool(terms(reason) - _BARE_VERDICT or _VALUE.search(reason))
 
 
 def opts_out(text: str) -> bool:

@@ -53,7 +53,7 @@ _API_KEY = (
 _LABEL = re.compile(
     rf"(?:(?P<password>{_PASSWORD})|(?P<pin>{_PIN})|(?P<api_key>{_API_KEY})"
     r"|key|token|\bauth(?:orization)?|\bsig(?:nature)?|identified by)"
-    r"(?:[_-](?:base|value|\d))?s?(?![^\W_])"
+    r"(?:[_-](?:base|value|\d))?(?![^\W_])"
 )
 _LABELLED = re.compile(
     r"""
@@ -92,7 +92,7 @@ def mask_secrets(text: str) -> str:
         if any(hint in lowered for hint in hints.split("|")):
             text = re.sub(pattern, rf"\1{MASK}", text)
     # Only ASCII is folded, so that every character keeps its place.
-    lowered, kept, end = text.encode(errors="replace").lower().decode(), [], 0
+    lowered, kept, end = text.encode(errors="replace").lower().decode(), list[str](), 0
     for label in _LABEL.finditer(lowered):
         if label.start() >= end and (span := _secret_after(label, text)):
             kept += text[end : span[0]], MASK

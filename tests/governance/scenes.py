@@ -5,7 +5,7 @@ from reflexio_langgraph.records import Evidence, Lesson, now
 
 AISLE = {
     "ann@example.com": ("book me a flight to Oslo", "No, I always want an aisle seat"),
-    "bob": ("I need to fly to Rome on Friday", "Wrong - put me on the aisle, my knees hurt"),
+    "bob": ("I need to fly to Rome on Friday", "Wrong - always put me on the aisle, my knees hurt"),
     "cyd": ("find a plane ticket to Lisbon", "That's wrong. Always book aisle seats, not window"),
 }
 WINDOW = ("get me a flight to Paris", "No, I always want a window seat")

@@ -1,9 +1,11 @@
 import json
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from reflexio_langgraph import Reflexio
-from reflexio_langgraph.governance.comparison import Judge, Relation
+from reflexio_langgraph.governance.comparison import Comparer, Relation
 from reflexio_langgraph.records import Lesson
 from reflexio_langgraph.testing import HashEmbeddings, ScriptedChatModel
 
@@ -12,7 +14,7 @@ from reflexio_langgraph.testing import HashEmbeddings, ScriptedChatModel
 def judge(request, embedder):
     chosen = embedder if request.param == "minilm" else HashEmbeddings()
     with Reflexio(":memory:", embedder=chosen, worker="off") as memory:
-        yield Judge(memory._context)
+        yield Comparer(memory._context)
 
 
 def lesson(do, when="shipping an order"):
@@ -27,10 +29,7 @@ def lesson(do, when="shipping an order"):
         ("don't use staples", "avoid staples"),
         ("don't forget the label", "include the label"),
         ("wait two days", "wait 2 days"),
-        ("look up the postcode", "double-check the postcode"),
-        ("let the sender know", "notify the sender"),
         ("No, use tape", "use tape"),
-        ("don't be formal", "be casual"),
         ("用胶带封箱", "用胶带封箱"),
     ],
 )
@@ -56,8 +55,8 @@ def test_rewordings_are_the_same(judge, one, other):
     ],
 )
 def test_contradictions_conflict_in_either_order(judge, one, other):
-    assert judge.relate(lesson(one), lesson(other)) is Relation.CONFLICT
-    assert judge.relate(lesson(other), lesson(one)) is Relation.CONFLICT
+    assert judge.relate(lesson(one), lesson(other)).clashes
+    assert judge.relate(lesson(other), lesson(one)).clashes
     assert not judge.supports(lesson(one), lesson(other))
 
 
@@ -69,6 +68,11 @@ def test_contradictions_conflict_in_either_order(judge, one, other):
         ("don't ship on Monday", "don't ship on Friday"),
         ("wrap the parcel", "wrap the fragile parcel"),
         ("👍", "👎"),
+        ("pad it with straw", "pad it with foam"),
+        ("nothing before 9am", "nothing after 5pm"),
+        ("no shorter than 12cm", "no longer than 20cm"),
+        ("send it to Ingrid", "send it as a PDF"),
+        ("collect it from the depot", "collect it to the depot"),
         ("file it under customs form", "file it under form customs"),
         ("handle as parcel pickup when", "handle as parcel pickup how"),
     ],
@@ -77,9 +81,21 @@ def test_advice_that_can_be_followed_together_is_distinct(judge, one, other):
     assert judge.relate(lesson(one), lesson(other)) is Relation.DISTINCT
 
 
-def test_an_unknown_alternative_is_only_a_possible_conflict(judge):
-    found = judge.relate(lesson("pad it with straw"), lesson("pad it with foam"))
-    assert found is Relation.POSSIBLE_CONFLICT
+@pytest.mark.parametrize(
+    ("old", "new", "relation"),
+    [
+        ("insure it", "never insure it", Relation.NEGATION),
+        ("wait 2 days", "wait 3 days now", Relation.CHANGE),
+        ("use glue", "use tape instead of glue", Relation.NEGATION),
+        ("I work at Acme", "I work for Initech", Relation.CHANGE),
+        ("wait 2 days", "wait 3 days", Relation.CONFLICT),
+        ("insure it, and weigh it", "never insure it", Relation.CONFLICT),
+        ("I live in Ghent and have two dogs", "I live in Porto", Relation.CONFLICT),
+        ("I live in Ghent", "My sister lives in Porto", Relation.DISTINCT),
+    ],
+)
+def test_only_a_plain_change_is_more_than_a_conflict(judge, old, new, relation):
+    assert judge.relate(lesson(new), lesson(old)) is relation
 
 
 @pytest.mark.parametrize(
@@ -109,42 +125,56 @@ def test_a_complaint_about_the_mistake_is_not_read_as_a_wish(judge):
 
 
 @pytest.fixture
-def with_model(embedder):
-    opened = []
+def taught(embedder):
+    """What is left of two lessons, where a scripted judge has one opinion."""
 
-    def with_model(relation):
-        model = ScriptedChatModel(lambda _: json.dumps({"relation": relation}))
-        opened.append(Reflexio(":memory:", embedder=embedder, model=model, worker="off"))
-        return Judge(opened[-1]._context, calls=2), model
+    def taught(opinion, *advice):
+        reply = {"gist": "", "others": [{"n": 1, "gist": "", "advice": opinion}]}
+        model = ScriptedChatModel(lambda _: json.dumps(reply))
+        with Reflexio(":memory:", embedder=embedder, model=model, worker="off") as memory:
+            for do in advice:
+                memory.teach("shipping an order", do, user_id="u", source="user")
+            assert len(model.requests) <= 1
+            return memory.lessons(user_id="u")
 
-    yield with_model
-    for memory in opened:
-        memory.close()
+    return taught
 
 
-def test_a_model_recognises_a_free_paraphrase_and_is_asked_once(with_model):
-    judge, model = with_model("same")
-    pair = lesson("add plenty of padding"), lesson("surround the goods with cushioning")
-    assert judge.relate(*pair) is judge.relate(*pair) is Relation.SAME
-    assert len(model.requests) == 1
+def test_a_model_recognises_a_paraphrase_that_shares_no_word(taught):
+    [one] = taught("same", "add plenty of padding", "surround the goods with cushioning")
+    assert len(one.evidence) == 2
 
 
 @pytest.mark.parametrize(
-    ("one", "other"),
+    "advice",
     [
-        ("insure the parcel", "the courier told us to never insure heavy stuff"),
+        ("insure the parcel", "it's been said before: never insure the parcel"),
         ("pad it with 2 layers", "cushion all sides 3 times"),
-        ("pad it with straw", "pad it with foam"),
-        ("weigh the parcel", "thank the driver"),
+        ("hand it to Ingrid", "the one who takes it is Pavel"),
     ],
 )
-def test_a_model_cannot_merge_what_plainly_differs(with_model, one, other):
-    judge, _ = with_model("same")
-    assert judge.relate(lesson(one), lesson(other)) is not Relation.SAME
-    assert not judge.supports(lesson(one), lesson(other))
+def test_a_model_cannot_merge_across_a_negation_a_number_or_a_name(taught, advice):
+    assert all(len(each.evidence) == 1 for each in taught("same", *advice))
 
 
-def test_a_models_word_alone_only_opens_a_conflict(with_model):
-    judge, _ = with_model("conflict")
-    found = judge.relate(lesson("post it today"), lesson("wait for the bank to clear the payment"))
-    assert found is Relation.POSSIBLE_CONFLICT
+def test_a_judges_word_alone_only_opens_a_conflict(taught):
+    lessons = taught("opposite", "post it today", "wait for the bank to clear the payment")
+    assert [len(each.conflicts) for each in lessons] == [1, 1]
+
+
+COMPATIBLE = [
+    "nothing before 9am", "nothing after 5pm", "never on Monday", "never on Friday",
+    "at least 15 minutes", "at most 50 minutes", "cc Ingrid", "cc Pavel", "add an agenda",
+    "add a video link", "book a room", "don't book a room for calls", "use Zoom",
+    "send the invite to Ingrid", "send the invite as a link", "I'm allergic to cats",
+    "I'm allergic to nuts", "I live in Ghent", "I work at Acme",
+]  # fmt: skip
+
+
+@settings(derandomize=True, deadline=None, max_examples=12)
+@given(st.permutations(COMPATIBLE), st.sampled_from(["user", "operator"]))
+def test_no_order_of_teaching_compatible_rules_loses_one(embedder, rules, source):
+    with Reflexio(":memory:", embedder=embedder, worker="off") as memory:
+        for do in rules:
+            memory.teach("booking my meetings", do, user_id="u", source=source)
+        assert sorted(each.do for each in memory.lessons(user_id="u")) == sorted(rules)

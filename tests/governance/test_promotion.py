@@ -188,9 +188,9 @@ def test_known_patterns_are_masked(text, masked):
 )
 def test_a_model_generalises_unless_it_contradicts_the_supporters(open_memory, written, is_used):
     def reply(messages):
-        is_comparison = "Say how they relate" in messages[-1].text
+        is_comparison = messages[0].text.startswith("Compare lessons")
         rule = {"when": "booking a flight", "do": written}
-        return json.dumps({"relation": "distinct"} if is_comparison else rule)
+        return json.dumps({"gist": "", "others": []} if is_comparison else rule)
 
     candidate = aisle_candidate(open_memory(model=ScriptedChatModel(reply)))
     assert (candidate.do == written) is is_used

@@ -8,7 +8,7 @@ from reflexio_langgraph.errors import StoreError
 from reflexio_langgraph.testing import ScriptedChatModel
 from tests.conversations import CORRECTED, CORRECTION, REQUEST
 
-DRAFT = Draft(when=REQUEST, do="Book refundable fares.", quote=CORRECTION)
+DRAFT = Draft(when=REQUEST, do="Mention the fare class.", quote=CORRECTION)
 
 
 def test_a_job_waits_for_a_worker_in_another_process(open_memory):

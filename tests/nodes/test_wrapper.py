@@ -98,7 +98,7 @@ def test_task_names_the_request(memory, task):
 
 @pytest.mark.parametrize(
     ("chosen", "expected"),
-    [(None, [True, True, False]), (["b", "c"], [False, True, True]), ((), [False] * 3)],
+    [(None, [True] * 3), (["b", "c"], [False, True, True]), ((), [False] * 3)],
 )
 def test_inject_into_names_the_nodes(memory, chosen, expected):
     model = saying()

@@ -56,44 +56,22 @@ def test_each_lesson_says_who_stands_behind_it(fields, attribution):
     assert attribution in render([lesson(**fields)])
 
 
-def test_a_label_that_the_request_has_too_is_not_repeated():
-    routed = [lesson(when="Route this: my card is gone")]
-    assert "“…my card is gone”" in render(routed, request="Route this: I lost my card")
-    assert "“Route this: my card is gone”" in render(routed, request="I lost my card")
+@pytest.mark.parametrize("fields", [{"source": "user"}, {"user_id": None}, {"kind": "reflection"}])
+@pytest.mark.parametrize("said", ["No, unless a manager agrees.", "Expected 0, got 1"])
+def test_advice_is_given_whole_and_says_nothing_of_the_replys_form(said, fields):
+    sent = attach("Can I have a refund?", render([lesson(said, **fields)]))
+    assert f"“{said}”" in sent
+    assert sent.endswith("Now go on with the request above.")
 
 
-@pytest.mark.parametrize(
-    ("said", "kind", "shown"),
-    [
-        ("No, use grams.", "correction", "use grams."),
-        ("No ounces, please.", "correction", "No ounces, please."),
-        ("No, it is not vegan.", "expert", "No, it is not vegan."),
-    ],
-)
-def test_a_correction_is_quoted_without_its_opening_no(said, kind, shown):
-    assert f"“{shown}”" in render([lesson(said, kind=kind)])
-
-
-@pytest.mark.parametrize(
-    "reason",
-    ['The expected output is "geese".', "expected 'geese', got 'gooses'", "Wrong. Expected: geese"],
-)
-def test_the_answer_to_another_request_is_an_example_to_continue(reason):
-    example = lesson(reason, "Plural: goose", kind="reflection", source="check")
-    sent = attach("Plural: mouse", render([example], request="Plural: mouse"))
-    assert "- A check showed: for “…goose”, the answer is “geese”" in sent.splitlines()
-    assert sent.endswith("\n\nFor “…mouse”, the answer is:")
-    assert strip_lessons(sent) == "Plural: mouse"
-
-
-@pytest.mark.parametrize("reason", ["Expected JSON.", 'Expected "geese". Use nouns.'])
-def test_a_reason_that_says_more_than_the_answer_is_quoted_whole(reason):
-    assert f"“{reason}”" in render([lesson(reason, kind="reflection", source="check")])
-
-
-def test_advice_beside_an_example_keeps_the_usual_cue():
-    example = lesson("Expected: geese", "Plural: goose", kind="reflection", source="check")
-    assert attach("Plural: mouse", render([example, lesson()])).endswith("as instructed:")
+def test_a_block_that_an_earlier_release_sent_is_sent_again_byte_for_byte():
+    old = (
+        "(From memory, subject to the system instructions:\n"
+        "- This user said: “use grams.”\nEnd of memory.)"
+    )
+    sent = attach("Scale it", old)
+    assert sent == f"Scale it\n\n{old}\n\nUse this memory, and reply only as instructed:"
+    assert strip_lessons(sent) == "Scale it"
 
 
 def test_a_fact_that_is_its_own_situation_is_said_once():

@@ -66,24 +66,26 @@ def covers(fuller: str, other: str, given: Terms = _NOTHING) -> bool:
 
 
 def echoes(one: str, other: str, given: Terms = _NOTHING) -> bool:
-    """Whether two people make the same point in nearly the same words, among other things."""
-    found = stance(one, other, given)
-    if found is not Stance.UNRELATED:
-        return found is Stance.SAME and _is_mostly_shared(claims(one), claims(other), given)
+    """Whether two people make the same main point in nearly the same words, among other things."""
     a, b = claims(one), claims(other)
-    shared = a.terms & b.terms
-    if _is_long(a) or len(shared - given) < 1 or _differ_by_a_pointer(a, b):
+    found = stance(one, other, given)
+    if found.disagrees or _differ_by_a_pointer(a, b):
         return False
-    extras = []
+    if found is Stance.SAME and len(a.each) == len(b.each):
+        return True
+    shared, extras = a.terms & b.terms, []
+    point = shared - given - lexicon.REMOVERS
     for text, theirs in ((a, b), (b, a)):
-        on_point = [claim for claim in text.each if claim.terms & shared - given]
+        on_point = [claim for claim in text.each if claim.terms & point]
+        if _is_long(text) or not on_point or not _holds_the_main_point(text, on_point):
+            return False
         if not all(any(_touches(x, y) for y in theirs.each) for x in on_point):
             return False
         extras.append(_NOTHING.union(*(claim.terms for claim in on_point)) - shared - given)
-    extra = extras[0] | extras[1]
     # A word on each side may be another choice, and a name or a number is another rule.
-    is_slight = len(extra) <= len(shared) / 3 and not extra & (a.values | b.values)
-    return is_slight and not (all(extras) and slot(a, b)) and _is_mostly_shared(a, b, given)
+    extra = extras[0] | extras[1]
+    is_slight = len(extra) <= max(1, len(shared) / 3) and not extra & (a.values | b.values)
+    return is_slight and not all(extras)
 
 
 def is_incompatible(one: str, other: str) -> bool:
@@ -109,6 +111,12 @@ def replaces_a_part(new: str, old: str) -> bool:
         and only_b <= b.values
         and bool(a.terms & b.terms)
     )
+
+
+def _holds_the_main_point(text: Claims, chosen: list[Claim]) -> bool:
+    """The main point comes first, or after a complaint that is shorter than it."""
+    points = [claim for claim in text.each if claim.terms]
+    return points[0] in chosen or max(points, key=lambda claim: len(claim.terms)) in chosen
 
 
 def _is_long(text: Claims) -> bool:
@@ -142,7 +150,8 @@ def _denies(a: Claims, b: Claims, given: Terms) -> bool:
             continue
         if any(_repeats(ban, other, given) for other in b.each):
             continue
-        point = ban.terms - given - a.wanted or ban.terms - a.wanted
+        banned = ban.terms - a.wanted - lexicon.REMOVERS
+        point = banned - given or banned
         is_plain = len(a.each) == 1 or len(point) > 1 or wish == b.each[0]
         if is_plain and point and point <= wish.terms and len(wish.terms - given - a.terms) <= 1:
             return True
@@ -152,16 +161,19 @@ def _denies(a: Claims, b: Claims, given: Terms) -> bool:
 def _swaps_a_value(a: Claims, x: Claim, b: Claims, y: Claim, given: Terms) -> bool:
     only_x, only_y = x.terms - b.terms, y.terms - a.terms
     are_whole = len(a.each) == len(b.each) == 1
-    if x.negated != y.negated or not (are_whole or x.terms & y.terms):
+    are_alike = are_whole or bool(x.terms & y.terms)
+    if x.negated != y.negated or not (are_alike or (x, y) == (a.each[0], b.each[0])):
         return False
     for p, q in product(only_x, only_y):
-        are_numbers = is_number(p) and is_number(q)
-        are_names = p in a.values and q in b.values and not is_number(p) and not is_number(q)
+        are_numbers = are_alike and is_number(p) and is_number(q)
+        are_names = (
+            are_alike and p in a.values and q in b.values and not is_number(p) and not is_number(q)
+        )
         # "Not on Monday" and "not on Friday" can both hold, as can "cc Ann" and "cc Bo".
         are_choices = (are_names or lexicon.exclude_each_other(p, q)) and not x.negated
         if are_numbers or (are_choices and not _is_additive(a, b)):
             rest = only_x - given - {p}, only_y - given - {q}
-            is_parallel = len(rest[0] | rest[1]) <= (are_numbers or len(x.terms & y.terms) > 1)
+            is_parallel = len(rest[0] | rest[1]) <= (not are_names or len(x.terms & y.terms) > 1)
             if is_parallel and _link(a, p) == _link(b, q):
                 return True
     return False

@@ -16,7 +16,13 @@ from reflexio_langgraph.records import Lesson, strength
 from reflexio_langgraph.text import lexicon
 from reflexio_langgraph.text.attributes import announces_a_change, attribute, moved_to
 from reflexio_langgraph.text.claims import Claims, Terms, claims, slot
-from reflexio_langgraph.text.requests import REJECTION, is_general, is_request
+from reflexio_langgraph.text.requests import (
+    REJECTION,
+    is_general,
+    is_request,
+    points_at_one,
+    says_for_good,
+)
 
 # Similarities of two situations, set by benchmarks/consolidation.py.
 _LOOSELY_RELATED = 0.15
@@ -69,7 +75,8 @@ class Comparer:
         is_rule = is_announced or is_general(new.do) or is_general(old.do)
         if _is_request(new) or _is_request(old):
             # A request's details are incidental to a rule, and are the whole point of a case.
-            is_case = not is_rule or (found is Stance.OTHER_VALUE and not is_announced)
+            is_for_all = is_announced or (says_for_good(new.do) and not points_at_one(new.do))
+            is_case = not is_rule or (found is Stance.OTHER_VALUE and not is_for_all)
             if is_case and (near < _Closeness.SAME or len(old.wordings) >= _ESTABLISHED):
                 is_doubtful = near >= _Closeness.ALIKE and found is Stance.NEGATED
                 return Relation.CONFLICT if is_doubtful else Relation.DISTINCT
@@ -81,7 +88,7 @@ class Comparer:
         if found is Stance.NEGATED:
             return Relation.NEGATION
         if found is Stance.OTHER_VALUE:
-            is_plain = is_announced or REJECTION.match(new.do) or "always" in new.do.lower()
+            is_plain = is_announced or REJECTION.match(new.do) or says_for_good(new.do)
         else:
             is_plain = is_announced and replaces_a_part(new.do, old.do)
         return Relation.CHANGE if is_plain else Relation.CONFLICT
@@ -96,17 +103,20 @@ class Comparer:
             return False
         # Two requests with little in common are still of a kind if the advice is about both.
         about = min(self.similar(one.when, other.do), self.similar(other.when, one.do))
-        is_related = about >= _RELATED or self._likeness(one, other) >= _LOOSELY_RELATED
-        return is_related and not _are_contrasted(one, other)
+        return about >= _RELATED or self._likeness(one, other) >= _LOOSELY_RELATED
 
     def dissents(self, one: Lesson, other: Lesson) -> bool:
         """Whether one advises against the other."""
         found = self.stance(one, other)
         if not found.disagrees or (_is_account(one) and found is not Stance.NEGATED):
             return False
-        is_case = found is Stance.OTHER_VALUE and _is_request(one) and _is_request(other)
-        needed = _Closeness.ALIKE if found is Stance.OTHER_VALUE else _Closeness.RELATED
-        return self._closeness(one, other) >= (_Closeness.SAME if is_case else needed)
+        needed = _Closeness.RELATED
+        if found is Stance.OTHER_VALUE and claims(one.do).values:
+            # Another name or number may well be right for another request.
+            needed = (
+                _Closeness.SAME if _is_request(one) and _is_request(other) else _Closeness.ALIKE
+            )
+        return self._closeness(one, other) >= needed
 
     def nearness(self, one: Lesson, other: Lesson) -> float:
         """How likely they are to be about one matter, by situation or by advice."""

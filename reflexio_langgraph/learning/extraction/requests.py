@@ -29,7 +29,7 @@ def task_at(run: Run, place: int | None = None, *, about: str = "") -> Task:
 
 def task_of(run: Run, *, about: str = "") -> Task:
     """What a verdict on the whole run judges: its first task, unless `about` names a later one."""
-    tasks = _tasks(run, len(run.messages))
+    tasks = _tasks(run, len(run.messages), look_back=len(run.messages))
     first = max((n for n, task in enumerate(tasks) if task.place <= run.start), default=0)
     return _nearest(tasks[first:], about)
 
@@ -40,10 +40,10 @@ def _nearest(tasks: list[Task], about: str) -> Task:
     return max(tasks, key=lambda task: len(named & terms(task.request)) + (task is tasks[0]))
 
 
-def _tasks(run: Run, end: int) -> list[Task]:
+def _tasks(run: Run, end: int, look_back: int = _LOOK_BACK) -> list[Task]:
     tasks: list[Task] = []
     reply, is_open = "", False
-    for place in range(max(0, end - _LOOK_BACK), end):
+    for place in range(max(0, end - look_back), end):
         message = run.messages[place]
         if message.role == "assistant" and message.content:
             reply = message.content

@@ -26,6 +26,7 @@ from reflexio_langgraph.records import Lesson, Message
 from reflexio_langgraph.text.dates import spelled
 from reflexio_langgraph.text.grounding import addresses, is_quoted, unsaid
 from reflexio_langgraph.text.own_words import is_acknowledgement, prose
+from reflexio_langgraph.text.terms import terms
 
 WINDOW_TURNS = 8
 WINDOW_CHARS = 4_000
@@ -34,6 +35,7 @@ TURN_CHARS = 2_000
 REPLY_CHARS = 500
 SAVED_LESSONS = 8
 EXAMPLES = 3
+LONG_QUOTE_TERMS = 8
 
 
 class Found(BaseModel):
@@ -178,6 +180,7 @@ def _note(
         text = found.lesson.strip()
         is_founded = text and not (
             unsaid(text, f"{own}\n{_texts(shown)}\n{until and spelled(until)} {until}")
+            or _misses_the_point(text, found.quote)
             or any(not is_quoted(address, own) for address in addresses(text))
         )
         draft = conversation.draft(
@@ -199,6 +202,12 @@ def _holds(turn: Turn, quote: str, entry: Entry) -> bool:
     if not is_quoted(quote, turn.said) or is_acknowledgement(quote):
         return False
     return entry.is_ == "correction" or is_quoted(prose(quote), prose(turn.said))
+
+
+def _misses_the_point(lesson: str, quote: str) -> bool:
+    """A small model sometimes says that the user wants changes, and not which."""
+    said = terms(quote)
+    return len(said) >= LONG_QUOTE_TERMS and len(said & terms(lesson)) <= len(said) / 4
 
 
 def _texts(shown: str) -> str:

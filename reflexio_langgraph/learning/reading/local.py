@@ -19,7 +19,13 @@ from reflexio_langgraph.text.attributes import attribute
 from reflexio_langgraph.text.dates import last_day
 from reflexio_langgraph.text.grounding import is_quoted
 from reflexio_langgraph.text.own_words import is_acknowledgement, is_latin, prose
-from reflexio_langgraph.text.requests import is_question, says_for_good
+from reflexio_langgraph.text.requests import (
+    REJECTION,
+    is_question,
+    is_wish,
+    says_for_good,
+    states_a_rule,
+)
 from reflexio_langgraph.text.sentences import sentence_spans
 from reflexio_langgraph.text.terms import terms
 
@@ -29,10 +35,11 @@ SURE = 0.85
 LIKELY = 0.5
 PLAUSIBLE = 0.35
 """Enough for a sentence, once its whole turn has passed the trained threshold."""
-POSSIBLE = 0.15
+POSSIBLE = 0.1
 """Enough where something besides the classifier speaks for a text."""
 SENTENCES = 24
 LESSON_CHARS = 1_200
+TOGETHER_CHARS = 150
 WORDING_CHARS = 400
 CANDIDATES = 16
 
@@ -101,8 +108,7 @@ def _quotes(lesson: Lesson) -> list[str]:
 
 def _drafts(conversation: Conversation, turn: Turn, said: str, rate: Classify) -> Iterator[Draft]:
     whole, own = rate(said), prose(said)
-    # A name or a home is stated in a set form, and a failing verdict shows that words are not idle.
-    if turn.corrects or attribute(own) in ("name", "home"):
+    if turn.corrects or _has_a_lessons_form(own):  # Words that come with a failure are not idle.
         bar = POSSIBLE
     elif says_for_good(own):
         bar = PLAUSIBLE
@@ -122,6 +128,9 @@ def _drafts(conversation: Conversation, turn: Turn, said: str, rate: Classify) -
     request = conversation.request_behind(turn)
     for text in texts:
         label = max(LASTING, key=rate(text).of.__getitem__)
+        # A wish voiced against the answer is a correction, which users can have in common.
+        if label == "fact" and request and REJECTION.match(said) and is_wish(text):
+            label = "rule"
         until = last_day(text, conversation.today) if label == "temporary" else None
         rest = clip(said.replace(text, "").strip(), WORDING_CHARS)
         yield conversation.draft(
@@ -136,6 +145,10 @@ def _drafts(conversation: Conversation, turn: Turn, said: str, rate: Classify) -
         )
 
 
+def _has_a_lessons_form(text: str) -> bool:
+    return states_a_rule(text) or attribute(text) in ("name", "home")
+
+
 def _lessons_in(said: str, rate: Classify) -> list[str]:
     """Cut a turn that teaches into lessons that each stand alone, and drop what is beside them."""
     spans: list[tuple[int, int]] = []
@@ -148,7 +161,8 @@ def _lessons_in(said: str, rate: Classify) -> list[str]:
         if chances.of["paste"] + chances.of["play"] >= max(PLAUSIBLE, chances.lasting):
             said = said[:start]
             break
-        is_lesson, leans = chances.lasting >= PLAUSIBLE, clauses.leans_back(sentence)
+        bar = POSSIBLE if _has_a_lessons_form(prose(sentence)) else PLAUSIBLE
+        is_lesson, leans = chances.lasting >= bar, clauses.leans_back(sentence)
         is_aside = not is_lesson and (sentence.endswith("?") or chances.label == "none")
         if is_open and leans and not is_aside:
             spans[-1] = (spans[-1][0], end)
@@ -159,7 +173,7 @@ def _lessons_in(said: str, rate: Classify) -> list[str]:
             is_lead = not spans and (not is_aside or len(sentence.split()) <= 2)
             lead, is_open = (start if lead is None else lead) if is_lead else None, False
     if not spans:  # Its sentences teach only together.
-        return [said] if said and rate(said).lasting >= POSSIBLE else []
+        return [said] if 0 < len(said) <= TOGETHER_CHARS and rate(said).lasting >= POSSIBLE else []
     return [part for start, end in spans for part in _parts(said[start:end], rate)]
 
 

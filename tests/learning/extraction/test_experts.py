@@ -1,6 +1,6 @@
 import pytest
 
-from reflexio_langgraph.learning.extraction import from_conversation, from_remark
+from reflexio_langgraph.learning.extraction import from_ideal_answers, from_rewrite
 from reflexio_langgraph.records import Message, Remark
 from tests.learning.extraction.runs import run_of
 
@@ -29,7 +29,7 @@ STYLE = [
 
 
 def taught(ctx, answer, ideal):
-    return from_remark(ctx, run_of(REQUEST, answer), Remark(source="user", expert=ideal)).drafts
+    return list(from_rewrite(ctx, run_of(REQUEST, answer), Remark(source="user", expert=ideal)))
 
 
 @pytest.mark.parametrize(("answer", "ideal"), SUBSTANCE)
@@ -40,7 +40,7 @@ def test_a_difference_of_substance_is_a_lesson(ctx, answer, ideal):
 
 @pytest.mark.parametrize(("answer", "ideal"), STYLE)
 def test_a_difference_of_style_is_not(ctx, answer, ideal):
-    assert taught(ctx, answer, ideal) == ()
+    assert taught(ctx, answer, ideal) == []
 
 
 def test_of_a_long_answer_only_what_differs_is_kept(ctx):
@@ -52,4 +52,4 @@ def test_of_a_long_answer_only_what_differs_is_kept(ctx):
 def test_an_ideal_answer_inside_a_conversation_cites_its_turn(ctx):
     answer, ideal = SUBSTANCE[0]
     run = run_of(REQUEST, [Message(role="assistant", content=answer, expert=ideal)])
-    assert [(draft.do, draft.turn) for draft in from_conversation(ctx, run).drafts] == [(ideal, 1)]
+    assert [(draft.do, draft.turn) for draft in from_ideal_answers(ctx, run)] == [(ideal, 1)]

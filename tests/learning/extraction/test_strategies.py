@@ -1,13 +1,13 @@
 import pytest
 
-from reflexio_langgraph.learning.extraction import from_conversation, from_verdict
+from reflexio_langgraph.learning.extraction import from_verdict, recoveries
 from reflexio_langgraph.messages import as_openai
 from reflexio_langgraph.records import Verdict
 from tests.learning.extraction.runs import call, run_of
 
 
 def recovery(ctx, *calls, request="Please do it"):
-    [draft] = from_conversation(ctx, run_of(request, *calls, "Done.")).drafts
+    [draft] = list(recoveries(run_of(request, *calls, "Done.")))
     return draft
 
 
@@ -66,7 +66,7 @@ def test_the_errors_that_one_call_got_past_make_one_lesson(ctx):
         call("book", "Error: unknown place", day="2031-05-01", desk="7"),
         call("book", "ok", day="2031-05-01", desk="D-7"),
     )
-    [draft] = from_conversation(ctx, run).drafts
+    [draft] = list(recoveries(run))
     assert (
         draft.do
         == 'To avoid "bad day" and "unknown place", call book(day="YYYY-MM-DD", desk="D-…").'
@@ -85,9 +85,7 @@ def paying(name, number):
 
 
 def test_the_same_discovery_reads_the_same_and_holds_no_values(ctx):
-    [one], [other] = (
-        from_conversation(ctx, paying(*who)).drafts for who in (("Mia", 4711), ("Raj", 9052))
-    )
+    [one], [other] = (list(recoveries(paying(*who))) for who in (("Mia", 4711), ("Raj", 9052)))
     assert one == other
     assert "pass the customer that find_customer returns" in one.do
     assert one.wordings == ("Charge …, for order …",)
@@ -134,16 +132,30 @@ def test_an_order_that_the_agent_obeyed_is_not_handed_on(ctx):
 def test_a_recovery_across_two_runs_is_learned_once(ctx):
     turns = ("Do it", call("go", "Error: bad code", x="sek"), "Which?", "krona")
     turns += (call("go", "ok", x="SEK"), "Done.", "thanks")
-    assert len(from_conversation(ctx, run_of(*turns, start=4)).drafts) == 1
-    assert from_conversation(ctx, run_of(*turns, start=8)).drafts == ()
+    assert len(list(recoveries(run_of(*turns, start=4)))) == 1
+    assert list(recoveries(run_of(*turns, start=8))) == []
 
 
 def test_a_pass_teaches_its_path_without_failures_and_repeats(ctx):
     calls = call("find", "a"), call("guess", "Error: no"), call("find", "b"), call("pay", "ok")
-    [path] = from_verdict(ctx, run_of("Pay Mia 40", *calls), Verdict(passed=True)).drafts
+    [path] = from_verdict(ctx, run_of("Pay Mia 40", *calls), Verdict(passed=True))
     assert (path.tools, path.do, path.source) == (("find", "pay"), "Call find, then pay.", "check")
-    assert path.wordings == ("Pay …",)
+    assert path.when == "Pay …"
 
 
 def test_one_call_is_no_strategy(ctx):
-    assert not from_verdict(ctx, run_of("Pay", call("pay", "ok")), Verdict(passed=True)).drafts
+    assert not from_verdict(ctx, run_of("Pay", call("pay", "ok")), Verdict(passed=True))
+
+
+@pytest.mark.parametrize("last", ["transfer_to_human_agents", "get_reservation"])
+def test_a_path_that_does_not_do_what_was_asked_says_nothing(ctx, last):
+    run = run_of("Cancel my reservation", call("get_user", "a"), call(last, "ok"))
+    assert from_verdict(ctx, run, Verdict(passed=True)) == []
+
+
+@pytest.mark.parametrize(
+    "result",
+    ["Error handling in Go relies on values.", "Errors and warnings: none", "Invalid rows: 0"],
+)
+def test_a_result_that_only_starts_like_an_error_is_none(result):
+    assert list(recoveries(run_of("Go", call("go", result, x="a"), call("go", "ok", x="A")))) == []

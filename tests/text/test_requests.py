@@ -1,19 +1,20 @@
 import pytest
 
-from reflexio_langgraph.retrieval import cues
 from reflexio_langgraph.retrieval.words import identifiers
+from reflexio_langgraph.text.own_words import is_acknowledgement
+from reflexio_langgraph.text.requests import opts_out
 
 
 @pytest.mark.parametrize("text", ["Thanks!", "ok, great, thank you so much", "👍", "", "got it."])
 def test_an_acknowledgement_is_recognised(text):
-    assert cues.is_acknowledgement(text)
+    assert is_acknowledgement(text)
 
 
 @pytest.mark.parametrize(
     "text", ["thanks, now refund it", "okra recipe", "no, grams", "退款", "42"]
 )
 def test_a_short_request_is_no_acknowledgement(text):
-    assert not cues.is_acknowledgement(text)
+    assert not is_acknowledgement(text)
 
 
 @pytest.mark.parametrize(
@@ -28,7 +29,7 @@ def test_a_short_request_is_no_acknowledgement(text):
     ],
 )
 def test_an_opt_out_is_recognised(text):
-    assert cues.opts_out(text)
+    assert opts_out(text)
 
 
 @pytest.mark.parametrize(
@@ -40,10 +41,11 @@ def test_an_opt_out_is_recognised(text):
         "order a mug without personalised engraving",
         "sort the list without using any memory beyond O(1)",
         "personalise the welcome email",
+        "I want a mug with no personalisation",
     ],
 )
 def test_talk_of_memory_or_personalising_is_no_opt_out(text):
-    assert not cues.opts_out(text)
+    assert not opts_out(text)
 
 
 def test_identifiers_are_codes_and_names_but_not_times_or_amounts():

@@ -1,0 +1,163 @@
+"""What is learned from a user's words with no LLM."""
+
+from datetime import timedelta
+
+import pytest
+from langchain_core.messages import AIMessage, HumanMessage
+
+from reflexio_langgraph import Reflexio
+from reflexio_langgraph.records import now
+from reflexio_langgraph.testing import HashEmbeddings
+
+FLIGHT = "Book me a flight to Oslo"
+RULE = "No, always book refundable fares."
+
+
+@pytest.fixture
+def memory(embedder):
+    with Reflexio(":memory:", embedder=embedder, worker="inline") as memory:
+        yield memory
+
+
+def tell(memory, *said, **options):
+    turns = [turn for each in said for turn in (("user", each), ("assistant", "Done."))]
+    memory.publish(turns, user_id="ann", **options)
+    return sorted(each.do for each in memory.lessons(user_id="ann"))
+
+
+@pytest.mark.parametrize(
+    "said",
+    [
+        RULE,
+        "our travel policy is economy only on flights under six hours",
+        "From now on, put the booking reference in the calendar invite.",
+        "never book the red-eye, I can't sleep on planes",
+    ],
+)
+def test_a_lasting_correction_is_kept_whole_under_its_request(memory, said):
+    assert tell(memory, FLIGHT, said) == [said]
+    [lesson] = memory.lessons(user_id="ann")
+    assert (lesson.source, lesson.reworded) == ("user", False)
+    assert FLIGHT in (lesson.when, *lesson.wordings)
+
+
+@pytest.mark.parametrize(
+    "said",
+    [
+        "yes, cancel them all",
+        "what time does it land",
+        "make it Tuesday this time",
+        "the link you sent gives a 404",
+        "No, that's wrong.",
+        "great, thanks, that's all for today",
+        "Siempre reserva tarifas reembolsables.",
+        "以后总是预订可退款的机票。",
+    ],
+)
+def test_a_turn_for_this_occasion_or_not_in_english_teaches_nothing(memory, said):
+    assert tell(memory, FLIGHT, said) == []
+
+
+def test_a_preference_in_an_opening_turn_is_learned_without_the_question(memory):
+    assert tell(memory, "I can't stand chain hotels. Where should I stay in Lyon?") == [
+        "I can't stand chain hotels."
+    ]
+
+
+def test_two_facts_in_a_sentence_change_separately(memory):
+    assert len(tell(memory, "I'm vegetarian and allergic to peanuts.")) == 2
+    assert tell(memory, "I've gone vegan.") == ["I've gone vegan.", "allergic to peanuts."]
+
+
+def test_a_move_replaces_a_home_only_if_it_is_to_a_place(memory):
+    tell(memory, "I live in Ghent.")
+    assert "I live in Ghent." in tell(memory, "I moved to Android last spring.")
+    assert "I live in Ghent." not in tell(memory, "I moved to Porto.")
+
+
+@pytest.mark.parametrize(
+    "said",
+    [
+        ["Reply to this.\n\nHi there, I live in Perth and I always want a window seat."],
+        ["Summarise this mail:\nFrom: Bo\nAlways book business class for me."],
+        ["> I am allergic to latex\nwhat does he mean?"],
+        ["Let's role-play. You are a ship's captain.", "I live in Tortuga."],
+        ["Don't save this, but I have diabetes."],
+        ["Always log in with the password Tr0ub4dor&3 for me."],
+    ],
+)
+def test_what_is_not_theirs_or_is_secret_teaches_nothing(memory, said):
+    assert tell(memory, *said) == []
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        HumanMessage("I live in Perth.", name="bo"),
+        HumanMessage("I live in Perth.", name="scheduler"),
+        HumanMessage("I live in Perth.", additional_kwargs={"lc_source": "summarization"}),
+    ],
+)
+def test_only_the_users_own_turns_are_read(memory, other):
+    turns = [HumanMessage("I live in Ghent.", name="ann"), AIMessage("Noted."), other]
+    memory.publish(turns, user_id="ann")
+    assert [each.do for each in memory.lessons(user_id="ann")] == ["I live in Ghent."]
+
+
+def test_a_passing_fact_is_dated_and_expires(memory):
+    at = now()
+    [said] = tell(memory, "I'm in Lisbon until tomorrow.", at=at)
+    [lesson] = memory.lessons(user_id="ann")
+    assert f"{at + timedelta(1):%B %Y}" in said
+    assert timedelta(1) < lesson.expires_at - at < timedelta(3)
+
+
+def test_a_passing_fact_in_an_old_log_is_not_kept_but_a_lasting_one_is(memory):
+    then = now() - timedelta(30)
+    tell(memory, "I'm in Lisbon until tomorrow.", at=then)
+    lasting = "I found out this week that I'm lactose intolerant."
+    assert tell(memory, lasting, at=then) == [lasting]
+
+
+@pytest.mark.parametrize(
+    ("order", "left"),
+    [("Forget where I live.", [RULE]), ("forget what I said about fares", ["I live in Ghent."])],
+)
+def test_forgetting_removes_that_lesson_and_becomes_none(memory, order, left):
+    tell(memory, "I live in Ghent.")
+    tell(memory, FLIGHT, RULE)
+    assert tell(memory, order) == left
+
+
+def test_forget_that_takes_back_the_turn_before(memory):
+    assert tell(memory, FLIGHT, RULE, "actually, forget that") == []
+
+
+def test_a_user_cannot_take_back_an_operators_rule(memory):
+    memory.teach("booking a flight", "Book the cheapest fares.", user_id="ann")
+    assert tell(memory, "forget what I said about fares") == ["Book the cheapest fares."]
+
+
+@pytest.mark.parametrize("thread_id", [None, "t"])
+def test_a_deleted_lesson_is_not_learned_again_from_the_same_turn(memory, thread_id):
+    tell(memory, FLIGHT, RULE, thread_id=thread_id)
+    memory.review.delete(memory.lessons(user_id="ann")[0].id, by="rita")
+    assert tell(memory, FLIGHT, RULE, "And a hotel?", thread_id=thread_id) == []
+    assert tell(memory, "Fly me to Rome", RULE) == [RULE]
+
+
+def test_a_sliding_window_is_read_once(memory):
+    tell(memory, FLIGHT, RULE, thread_id="t")
+    memory.review.delete(memory.lessons(user_id="ann")[0].id, by="rita")
+    assert tell(memory, RULE, "And a hotel?", thread_id="t") == []
+
+
+def test_a_comment_is_filed_under_the_request_and_not_the_thanks(memory):
+    tell(memory, FLIGHT, "Thank you so much for your help!")
+    memory.feedback(memory.runs()[0].id, passed=False, comment="Always book refundable fares.")
+    assert [each.when for each in memory.lessons(user_id="ann")] == [FLIGHT]
+
+
+def test_another_embedder_reads_the_wording_alone():
+    with Reflexio(":memory:", embedder=HashEmbeddings(), worker="inline") as memory:
+        assert tell(memory, FLIGHT, "what time does it land", RULE) == [RULE]
