@@ -93,7 +93,12 @@ def standing_corrections(scoring: Scoring, rows: list[Row]) -> None:
 
 
 def month(scoring: Scoring, rows: list[Row]) -> None:
-    """Never sampled, since a conversation builds on the user's earlier ones."""
+    """Sampled by user, since a conversation builds on the user's earlier ones."""
+    users = {
+        each["user"]
+        for each in scoring.sample([{"user": u} for u in sorted({r["user"] for r in rows})])
+    }
+    rows = [row for row in rows if row["user"] in users]
     rules, junk, withdrawals = [], [], []
     for row in (row for row in rows if "turns" in row):
         before = scoring.in_service(row["user"])

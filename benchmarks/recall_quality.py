@@ -12,6 +12,7 @@ from statistics import fmean
 
 import numpy as np
 
+from benchmarks import recall_rules
 from benchmarks.learning.family import rows
 from reflexio_langgraph import CrossEncoderReranker, MiniLMEmbeddings, Reflexio
 from reflexio_langgraph.limits import MAX_LESSON_CHARS
@@ -43,10 +44,10 @@ def cosine(embedder, labelled):
     return nearest
 
 
-def taught(memory, user, lessons):
+def taught(memory, user, lessons, kind="correction"):
     """Teach (label, wordings, advice) triples; gives a function from a request to labels."""
     labels = {
-        memory.teach(first, do, user_id=user, examples=rest).id: label
+        memory.teach(first, do, user_id=user, examples=rest, kind=kind).id: label
         for label, (first, *rest), do in lessons
     }
     return lambda request: [
@@ -113,7 +114,7 @@ def reflections(memory, embedder, path):
         "decline_near": [(r["task"], None) for r in rows(path) if r["task"] and r not in tasks],
     }
     lessons = [(label, [text], text) for label, text in labelled]
-    report("ours", taught(memory, "reflections", lessons), requests)
+    report("ours", taught(memory, "reflections", lessons, "reflection"), requests)
     report("plain cosine", cosine(embedder, labelled), requests)
 
 
@@ -142,6 +143,9 @@ def lone_corrections(memory, embedder, path):
 
 
 PARTS = {
+    "month": (recall_rules.month, "month.jsonl"),
+    "preferences": (recall_rules.preferences, "preferences.jsonl"),
+    "conventions": (recall_rules.conventions, "conventions.jsonl"),
     "clinc": (one_lesson_an_intent, "intents_clinc.jsonl"),
     "banking": (one_lesson_an_intent, "intents_banking.jsonl"),
     "sizes": (scope_sizes, "intents_clinc.jsonl"),

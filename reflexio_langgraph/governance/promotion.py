@@ -24,7 +24,7 @@ _CROWDED = 8
 _SPOKESMEN = 4
 # What the model is shown, and the similarity below which it is not (benchmarks/consolidation.py).
 _SHORTLIST, _SHARED_SHORTLIST = 8, 3
-_WORTH_ASKING = 0.3
+_WORTH_ASKING = 0.22
 
 
 class _Sides(NamedTuple):

@@ -8,8 +8,8 @@ around a different value.
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
-from itertools import pairwise, takewhile
+from collections.abc import Callable, Collection, Iterator, Sequence
+from itertools import dropwhile, pairwise, takewhile
 
 from reflexio_langgraph.records import Lesson
 from reflexio_langgraph.retrieval.words import identifiers, words
@@ -20,6 +20,7 @@ Words = tuple[str, ...]
 MOST_RULES = 60
 """Nobody states more rules than this. Past it, a correction must say that it is general."""
 
+_RULE_CHARS = 400  # A longer text costs more than a few tokens where it is needless.
 _SLOT_WORDS = 6
 _OPENING_WORDS = 2
 _PLAIN_TEMPLATE_WORDS = 3  # Fewer shared words than this may be chance, unless many share them.
@@ -31,8 +32,8 @@ _TOOL = re.compile(r"(?:calling|using) (?:the )?`?([\w.-]+)`?(?: tool)?", re.IGN
 def rules_among(lessons: Sequence[Lesson]) -> list[Lesson]:
     """The facts, and the corrections that are not one of a set of cases."""
     corrections = [each for each in lessons if each.kind == "correction" and each.source != "tool"]
-    cases = _cases(corrections)
-    rules = [each for each in corrections if each.id not in cases]
+    cases = _cases(corrections, _advice) | _cases(corrections, _beyond_the_situation)
+    rules = [each for each in corrections if each.id not in cases and len(each.do) <= _RULE_CHARS]
     if len(rules) > MOST_RULES:
         rules = [each for each in rules if is_general(each.do)]
     ids = {each.id for each in rules}
@@ -61,8 +62,18 @@ def template(first: Words, second: Words) -> Words:
     return (*first[:head], *first[len(first) - tail :])
 
 
-def _cases(lessons: Sequence[Lesson]) -> set[str]:
-    advice = {each.id: words(each.do) for each in lessons}
+def _advice(lesson: Lesson) -> Words:
+    return words(lesson.do)
+
+
+def _beyond_the_situation(lesson: Lesson) -> Words:
+    """For advice that repeats its request before it answers it."""
+    asked = set(words(lesson.when))
+    return tuple(dropwhile(asked.__contains__, words(lesson.do)))
+
+
+def _cases(lessons: Sequence[Lesson], wording: Callable[[Lesson], Words]) -> set[str]:
+    advice = {each.id: wording(each) for each in lessons}
     situations = {advice[each.id]: each.when for each in lessons}
     paired: set[Words] = set()
     plain: set[Words] = set()

@@ -6,7 +6,7 @@ from reflexio_langgraph.text.terms import terms
 
 _COMMA = re.compile(r"[,;:] +| +[-–—]+ +")
 _LIST = re.compile(r"[^:,`]{1,40}: +(?P<items>[^:`]+, [^:`]+, [^:`]+)")
-_SELF = re.compile(r"(?:\w+\W+){0,2}(?:I|my)\b", re.IGNORECASE)
+_SELF = re.compile(r"(?:\w+\W+){0,2}?(?:I|my)\b", re.IGNORECASE)
 _ABOUT_SELF = re.compile(
     r"""
       (?:,\ |;\ |,?\ and\ )(?:also,?\ )?(?=(?:I|my)\b)
@@ -41,7 +41,10 @@ def parts(sentence: str) -> list[str]:
         return re.split(r", (?:and )?", listed["items"])
     found, start = [], 0
     # After an order, "I can't sleep on planes" is its reason.
-    for cut in _ABOUT_SELF.finditer(sentence) if _SELF.match(sentence) else ():
+    own = _SELF.match(sentence)
+    for cut in _ABOUT_SELF.finditer(sentence) if own else ():
+        if own and cut.end() < own.end():
+            continue
         found.append(sentence[start : cut.end("first") if cut["first"] else cut.start()])
         start = cut.end()
     return [*found, sentence[start:]]

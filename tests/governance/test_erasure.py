@@ -13,7 +13,7 @@ TRACES = ("zedekiah", "quokka", "wombat")
 TURNS = [
     ("user", "book a flight quokka"),
     ("assistant", "Booked, in seat 14A."),
-    ("user", "No, I always want an aisle seat wombat"),
+    ("user", "No, I always want an aisle seat, my wombat hates windows"),
 ]
 
 
@@ -44,7 +44,7 @@ def test_nothing_of_a_user_is_left_in_any_agent(open_memory):
     memory = open_memory()
     leave_traces(memory)
     open_memory(worker="off").publish(TURNS[:2], user_id=ZED)
-    assert memory.forget(ZED) == 9
+    assert memory.forget(ZED) == 11
     assert traces(memory) == []
     assert [each.do for each in memory.review.candidates()] == ["Reverse in."]
     assert (memory.review.conflicts(), memory.store.check(), memory.forget(ZED)) == ([], [], 0)

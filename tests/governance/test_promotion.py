@@ -38,7 +38,7 @@ def test_a_fourth_user_gets_it_only_between_approval_and_rollback(memory):
     "versions",
     [
         [
-            ("install lodash", "No, we use pnpm in this project"),
+            ("install the lodash package", "No, we use pnpm in this project"),
             ("add react to the dependencies", "use pnpm, not npm!"),
             ("install the test packages", "wrong, this repo is on pnpm"),
         ],

@@ -29,7 +29,7 @@ def test_calibration_makes_the_floor_suit_another_embedder_in_every_agent(
     open_memory, embedder, caplog
 ):
     memory = open_memory(embedder=Crowded(embedder), agent="travel", tenant="t")
-    memory.teach("book a flight", "Take an aisle seat.", user_id="ada")
+    memory.teach("book a flight", "Take an aisle seat.", user_id="ada", kind="expert")
     assert memory.recall("boil an egg", user_id="ada").lessons
     assert caplog.text.count("not calibrated") == 1
 

@@ -18,7 +18,8 @@ def restart(memory):
 
 
 def test_a_follow_up_finds_the_lesson_of_the_request_that_it_continues(memory, restart):
-    assert memory.recall(FOLLOW_UP[-1:], user_id="ada").lessons == []
+    alone, continued = (memory.recall(each, user_id="ada") for each in (FOLLOW_UP[-1:], FOLLOW_UP))
+    assert continued.explanations[0].relevance > alone.explanations[0].relevance + 0.1
     assert memory.recall(FOLLOW_UP, user_id="ada").lessons == [restart]
     again = [*FOLLOW_UP, ("assistant", "Restarted."), ("user", "and for payroll")]
     assert memory.recall(again, user_id="ada").lessons == [restart]

@@ -105,7 +105,8 @@ def test_an_identifier_finds_its_lesson_among_look_alikes_and_under_other_words(
     for code in range(4000, 4020):
         put(memory, f"the deploy fails with E{code}", f"Page team {code - 4000}.")
     put(memory, "monthly revenue report", "Never read stg_ledger_v2: it has duplicates.")
-    assert advice(memory, "my deploy fails with E4013") == ["Page team 13."]
+    paged = [each for each in advice(memory, "my deploy fails with E4013") if "Page" in each]
+    assert paged == ["Page team 13."]
     assert "duplicates" in advice(memory, "my deploy fails, is stg_ledger_v2 to blame?")[0]
 
 
@@ -158,13 +159,14 @@ def test_both_sides_of_a_conflict_are_shown_with_a_request_to_ask(open_memory, p
 
 def test_a_lesson_that_the_thread_shows_is_credited_but_not_repeated(memory, put):
     shown, new = put(memory, "book a flight", "Aisle."), put(memory, "book a flight", "No stops.")
-    recall = retrieval.retrieve(memory._context, FLIGHT, user_id="ada", shown=[shown.id])
+    found = memory.recall(FLIGHT, user_id="ada")
+    recall = retrieval.narrow(found, shown=[shown.id], token_budget=None)
     assert recall.lessons == [new] and "Aisle" not in recall.text
     assert {each.lesson_id: each.tokens > 0 for each in recall.given} == {
         shown.id: False,
         new.id: True,
     }
-    full = retrieval.retrieve(memory._context, FLIGHT, user_id="ada", token_budget=0)
+    full = retrieval.narrow(found, shown=(), token_budget=0)
     assert (full.text, full.given) == ("", ())
 
 

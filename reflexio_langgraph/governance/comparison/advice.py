@@ -62,6 +62,8 @@ def covers(fuller: str, other: str, given: Terms = _NOTHING) -> bool:
         return bool(a.words) or fuller == other
     if not b.each or _differ_by_a_pointer(a, b) or are_reversed(a, b):
         return False
+    if a.sequence[:2] == b.sequence[:2] and len(b.sequence) > 2:
+        given = _NOTHING  # One sentence with a blank: every word in the blank counts.
     return all(any(_repeats(x, y, given) for x in a.each) for y in b.each)
 
 

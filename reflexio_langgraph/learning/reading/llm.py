@@ -56,6 +56,7 @@ class Withdrawal(BaseModel):
 
 class Entry(BaseModel):
     turn: int
+    gist: str = ""
     is_: Literal[
         "task", "complaint", "not_theirs", "private", "correction", "statement", "forget"
     ] = Field(alias="is")
