@@ -204,7 +204,7 @@ def main() -> None:
             model=model,
             embedder=embedder,
             worker="inline",
-            settings=Settings(model_timeout=600),
+            settings=Settings(model_timeout=600, max_attempts=1),
         ) as memory:
             scoring = Scoring(memory, options.sample, verbose=options.verbose)
             BENCHMARKS[name](scoring, [json.loads(line) for line in lines])

@@ -107,7 +107,7 @@ def cached_by_claude(text: str) -> list[Any]:
 
 def _brief(schema: type[BaseModel]) -> Any:
     """A JSON schema in few tokens: only what a model needs in order to answer."""
-    unneeded = {"title", "default", "additionalProperties", "minLength"}
+    unneeded = {"title", "default", "additionalProperties", "minLength", "minItems", "maxItems"}
     return _tightened(without(dereference_refs(schema.model_json_schema()), unneeded))
 
 

@@ -1,9 +1,10 @@
 """Asking an LLM which of a few lessons agree with one, in one call."""
 
 from collections.abc import Sequence
-from typing import Literal
+from functools import cache
+from typing import Any, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field, create_model
 
 from reflexio_langgraph.context import Context
 from reflexio_langgraph.governance.comparison.advice import is_incompatible
@@ -29,6 +30,14 @@ class _Comparisons(BaseModel):
     others: list[_Compared]
 
 
+@cache
+def _comparisons(count: int) -> type[_Comparisons]:
+    """Held to one entry a lesson, a small model neither skips one nor loops."""
+    size: dict[str, Any] = {"minItems": count, "maxItems": count}
+    others = list[_Compared], Field(json_schema_extra=size)
+    return create_model("Comparisons", __base__=_Comparisons, others=others)
+
+
 def ask_judge(ctx: Context, lesson: Lesson, others: Sequence[Lesson]) -> dict[str, Opinion]:
     """The model's opinion of each other lesson, by id. It cannot make two numbers or names one."""
     if not others:
@@ -38,7 +47,7 @@ def ask_judge(ctx: Context, lesson: Lesson, others: Sequence[Lesson]) -> dict[st
     # Kept so that a transaction that starts again does not pay for a reply twice.
     replies: dict[str, _Comparisons] = ctx.caches.setdefault("comparisons", {})
     reply = replies.get(prompt) or ctx.ask(
-        "generation", prompt, _Comparisons, system=render("compare_lessons")
+        "generation", prompt, _comparisons(len(others)), system=render("compare_lessons")
     )
     if len(replies) >= _REMEMBERED:
         replies.clear()

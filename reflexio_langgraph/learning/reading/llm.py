@@ -6,9 +6,10 @@ It is never shown a tool's result or pasted text, and it never picks a source.
 import json
 from collections.abc import Iterator, Sequence
 from datetime import date
-from typing import Literal
+from functools import cache
+from typing import Any, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, create_model
 
 from reflexio_langgraph.context import Context
 from reflexio_langgraph.governance import Decided
@@ -43,7 +44,7 @@ class Found(BaseModel):
     lesson: str
     kind: Literal["rule", "fact", "standing"]
     when: str
-    examples: list[str] = []
+    examples: list[str] = Field(default=[], json_schema_extra={"maxItems": EXAMPLES})
     until: str | None = None
     repeats: str | None = None
     replaces: str | None = None
@@ -58,14 +59,23 @@ class Entry(BaseModel):
     turn: int
     gist: str = ""
     is_: Literal[
-        "task", "complaint", "not_theirs", "private", "correction", "statement", "forget"
+        "correction", "statement", "forget", "task", "complaint", "not_theirs", "private"
     ] = Field(alias="is")
-    lessons: list[Found] = []
-    withdraw: list[Withdrawal] = []
+    lessons: list[Found] = Field(default=[], json_schema_extra={"maxItems": 12})
+    withdraw: list[Withdrawal] = Field(default=[], json_schema_extra={"maxItems": 12})
 
 
 class Entries(BaseModel):
     turns: list[Entry]
+
+
+@cache
+def _entries(count: int) -> type[Entries]:
+    """Held to one entry a turn, a small model neither skips late turns nor loops."""
+    size: dict[str, Any] = {"minItems": count, "maxItems": count}
+    return create_model(
+        "Entries", __base__=Entries, turns=(list[Entry], Field(json_schema_extra=size))
+    )
 
 
 class Confirmation(BaseModel):
@@ -86,7 +96,7 @@ def read(ctx: Context, conversation: Conversation) -> Reading:
         reply = ctx.ask(
             "generation",
             "\n".join((*lines, shown)),
-            Entries,
+            _entries(len(window)),
             system=render("extract", ctx.settings),
             max_tokens=1_024 + 384 * len(window),
         )
