@@ -7,6 +7,7 @@ A run waits for memory only so long. What goes wrong is logged and counted, and 
 """
 
 import asyncio
+import atexit
 import contextvars
 import inspect
 import os
@@ -16,7 +17,9 @@ import time
 from collections.abc import Awaitable, Callable, Generator
 from concurrent import futures
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeAlias, TypeVar
+from weakref import WeakSet
 
 from langchain_core.runnables.config import var_child_runnable_config
 
@@ -27,8 +30,10 @@ T = TypeVar("T")
 # A hung database can hold a pool's threads and this many queued calls, and no more.
 _BACKLOG = 2_000
 _IDLE_SECONDS = 30.0
+_LOAD_SECONDS = 5.0  # Several times what a cached model takes to load.
+_EXIT_SECONDS = 10.0
 # Recall may wait for a provider. Saves queue for one database, where more threads only contend.
-_THREADS = {"recall": 32, "save": 8}
+_THREADS = {"recall": 32, "save": 8, "load": 1}
 
 
 class Pool:
@@ -52,6 +57,16 @@ class Pool:
             self._calls.put((future, work))
         return future
 
+    @property
+    def unfinished(self) -> int:
+        return self._unfinished if self._pid == os.getpid() else 0
+
+    def wait(self, seconds: float) -> None:
+        """Until every call has finished."""
+        deadline = time.monotonic() + seconds
+        while self.unfinished and time.monotonic() < deadline:
+            time.sleep(0.002)
+
     def _serve(self) -> None:
         while True:
             try:
@@ -63,14 +78,16 @@ class Pool:
                         return
 
     def _run(self, future: futures.Future[Any], work: Callable[[], Any]) -> None:
+        settle: Callable[[], None] | None = None
         try:
             if future.set_running_or_notify_cancel():
-                future.set_result(work())
+                settle = partial(future.set_result, work())
         except BaseException as error:  # noqa: BLE001 - handed to whoever waits
-            future.set_exception(error)
-        finally:
-            with self._lock:
-                self._unfinished -= 1
+            settle = partial(future.set_exception, error)
+        with self._lock:  # Before whoever waits hears of it, and asks what is unfinished.
+            self._unfinished -= 1
+        if settle:
+            settle()
 
     def _reset(self) -> None:
         self._calls: queue.SimpleQueue[tuple[futures.Future[Any], Callable[[], Any]]]
@@ -78,6 +95,9 @@ class Pool:
         self._lock = threading.RLock()  # The collector may close a stream while it is held.
         self._threads = self._unfinished = 0
         self._pid = os.getpid()
+
+
+_save_pools: WeakSet[Pool] = WeakSet()
 
 
 @dataclass(frozen=True, slots=True)
@@ -222,21 +242,55 @@ def write(ctx: Context, work: Callable[[], object]) -> Flow[bool]:
     return True
 
 
-def load_models(ctx: Context) -> Flow[None]:
-    """Load the local models once, outside any deadline. Should that fail, later tries have one."""
+def saves_under_way(ctx: Context) -> int:
+    return _pool(ctx, "save").unfinished
+
+
+def await_saves(ctx: Context, seconds: float) -> None:
+    """Wait for the saves that their runs did not wait for."""
+    _pool(ctx, "save").wait(seconds)
+
+
+def load_models(ctx: Context) -> Flow[bool]:
+    """Load the local models, and say whether that is over. A download goes on in the background.
+
+    Should it fail, later tries are made within each recall's deadline.
+    """
     if ctx.caches.get("models_loaded"):
-        return
+        return True
+
+    def load() -> None:
+        try:
+            for model in (ctx.embedder, ctx.reranker):
+                getattr(model, "load", lambda: None)()
+        finally:
+            ctx.caches["models_loaded"] = True
+
+    patience = max(_LOAD_SECONDS, ctx.settings.recall_deadline)
+    left = ctx.caches.setdefault("load_started", time.monotonic()) + patience - time.monotonic()
     try:
-        for model in (ctx.embedder, ctx.reranker):
-            if load := getattr(model, "load", None):
-                yield Call(load)
+        if left <= 0 and is_loading(ctx):
+            raise TimeoutError("The embedder is still being downloaded.")
+        yield TimedCall(load, _pool(ctx, "load"), left if left > 0 else patience, late=ctx.wake)
     except Exception as error:  # noqa: BLE001 - the agent answers without its lessons
         ctx.fault("recall", error)
-    ctx.caches["models_loaded"] = True
+    return bool(ctx.caches.get("models_loaded"))
+
+
+def is_loading(ctx: Context) -> bool:
+    return not ctx.caches.get("models_loaded") and _pool(ctx, "load").unfinished > 0
 
 
 def _pool(ctx: Context, name: str) -> Pool:
     """Saves have threads of their own, since a locked database still serves reads."""
     key = f"{name}_pool"
     pool: Pool = ctx.caches.get(key) or ctx.caches.setdefault(key, Pool(_THREADS[name]))
+    if name == "save":
+        _save_pools.add(pool)
     return pool
+
+
+@atexit.register
+def _finish_saves() -> None:
+    for pool in list(_save_pools):
+        pool.wait(_EXIT_SECONDS)

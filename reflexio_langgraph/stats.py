@@ -1,13 +1,15 @@
 """The figures of one agent's memory: size, outcomes, cost and health."""
 
-import time
-from collections import Counter, defaultdict
-from collections.abc import Iterable
-from datetime import UTC, date
+from collections import Counter
+from datetime import date
+from itertools import chain
 
+from reflexio_langgraph.concurrency import saves_under_way
 from reflexio_langgraph.context import Context
+from reflexio_langgraph.learning.leases import seconds_left
 from reflexio_langgraph.ledger import Queue
-from reflexio_langgraph.records import Job, Record, RunSummary
+from reflexio_langgraph.ledger.daily import daily_sums
+from reflexio_langgraph.records import Record
 from reflexio_langgraph.records.outcomes import Lift
 from reflexio_langgraph.retrieval import memory_lift
 
@@ -40,11 +42,13 @@ class Day(Record):
 
 class QueueState(Record):
     ready: int = 0
-    """Due, or being worked on."""
+    """Due, being worked on, or still being saved by this process."""
     deferred: int = 0
     """Backing off after a failure, or waiting for tomorrow's budget."""
     parked: int = 0
     """Out of attempts: waiting for `retry`."""
+    elsewhere: int = 0
+    """The jobs of the database's other agents and tenants, for which `flush` waits too."""
     needs: dict[str, int]
     """How many jobs need a worker with a model, or with the application's extractor."""
     errors: dict[str, int]
@@ -70,50 +74,40 @@ class Stats(Record):
 def gather_stats(ctx: Context) -> Stats:
     ledger = ctx.ledger
     counts = ctx.counters.totals(ledger.layout)
-    days, injected = _days(ledger.timeline(newest_first=False))
-    queue = Queue(ledger.store)
+    sums = daily_sums(ledger)
+    days = [
+        Day(
+            day=day,
+            with_memory=Rates(**_named("with.", each)),
+            without_memory=Rates(**_named("without.", each)),
+        )
+        for day, each in sums.items()
+    ]
     return Stats(
         runs=sum(day.with_memory.runs + day.without_memory.runs for day in days),
         lessons=ledger.everyones().size(),
         playbooks=ledger.active(None).size(),
         candidates=ledger.inactive(None).size({"status": "candidate"}),
         conflicts=sum(1 for _ in ledger.conflicts()),
-        queue=_queue_state(
-            job
-            for parked in (False, True)
-            for job in queue.jobs(parked=parked, where={"agent": ledger.agent})
-            if job.tenant == ledger.tenant
-        ),
+        queue=_queue_state(ctx),
         faults=_named("faults.", counts),
         tokens=_named("tokens.", counts),
-        injected_tokens=injected,
+        injected_tokens=sum(each["lesson_tokens"] for each in sums.values()),
         days=days,
-        lift=memory_lift(ctx),
+        lift=memory_lift(ctx, sums),
     )
 
 
-def _days(runs: Iterable[RunSummary]) -> tuple[list[Day], int]:
-    days: defaultdict[date, list[Counter[str]]] = defaultdict(lambda: [Counter(), Counter()])
-    injected = 0
-    for run in runs:
-        injected += run.lesson_tokens
-        counts = days[run.at.astimezone(UTC).date()][run.given > 0]
-        counts["runs"] += 1
-        counts["passed"] += run.passed is True
-        counts["failed"] += run.passed is False
-        counts["corrected"] += run.corrected
-    return [
-        Day(day=day, with_memory=Rates(**given), without_memory=Rates(**bare))
-        for day, (bare, given) in days.items()
-    ], injected
-
-
-def _queue_state(jobs: Iterable[Job]) -> QueueState:
-    states: Counter[str] = Counter()
+def _queue_state(ctx: Context) -> QueueState:
+    states = Counter(ready=saves_under_way(ctx))
     needs: Counter[str] = Counter()
     errors: Counter[str] = Counter()
-    for job in jobs:
-        deferred = job.due > time.time() and not job.holder
+    queue = Queue(ctx.ledger.store)
+    for job in chain(queue.jobs(parked=False), queue.jobs(parked=True)):
+        if (job.tenant, job.agent) != (ctx.ledger.tenant, ctx.ledger.agent):
+            states["elsewhere"] += 1
+            continue
+        deferred = seconds_left(job) > 0 and not job.holder
         states["parked" if job.parked else "deferred" if deferred else "ready"] += 1
         needs.update(job.needs)
         errors.update([job.error] if job.error else [])

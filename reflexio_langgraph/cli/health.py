@@ -76,6 +76,11 @@ def doctor(
         _choices(choices, last_used)
         if check:
             output.say(f"\nDamage: {' '.join(damage) or 'none found.'}")
+    if store["backend"] == "sqlite" and _has_wal_fault(store["backend_version"]):
+        output.note(
+            f"SQLite {store['backend_version']} has a rare fault that can corrupt a file which "
+            "several connections write in WAL mode. Use a Python with SQLite 3.51.3 or later."
+        )
     if damage or figures.queue.parked:
         raise typer.Exit(Code.INCOMPLETE)
 
@@ -114,6 +119,10 @@ def calibrate(options: Options) -> None:
     )
 
 
+def _has_wal_fault(version: str) -> bool:
+    return tuple(map(int, version.split(".")[:3])) < (3, 51, 3)
+
+
 def _database(store: dict[str, Any]) -> dict[str, Any]:
     embedder = store["embedder"] and f"{store['embedder']}, {store['dims']} dimensions"
     return {
@@ -132,6 +141,7 @@ def _upkeep(figures: "Stats") -> dict[str, Any]:
     queue = figures.queue
     return {
         "Queue": f"{queue.ready:,} ready, {queue.deferred:,} deferred, {queue.parked:,} parked",
+        "Other agents' jobs": queue.elsewhere or None,
         "Jobs that need": (queue.needs and _counts(queue.needs)) or None,
         "Faults": _counts(figures.faults),
     }

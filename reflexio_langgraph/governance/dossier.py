@@ -1,6 +1,5 @@
 """What a reviewer needs to know about one lesson before deciding on it."""
 
-import heapq
 from itertools import islice
 
 from reflexio_langgraph.context import Context
@@ -54,6 +53,6 @@ def compile_dossier(ctx: Context, lesson: Lesson) -> Dossier:
         reach=[recent[index] for index, _ in sorted(fits, key=lambda fit: -fit[1])],
         runs_checked=len(recent),
         taught_by=list(islice(filter(None, map(ledger.run, run_ids)), _RUNS_SHOWN)),
-        uses=heapq.nlargest(_USES_SHOWN, ledger.uses(lesson.id), key=lambda use: use.at),
+        uses=ledger.latest_uses(lesson.id, _USES_SHOWN),
         lift=lift(lesson),
     )

@@ -6,7 +6,7 @@ Each step finds its work afresh, so an erasure that was interrupted can simply b
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import partial
 
 from reflexio_langgraph.context import Context
@@ -16,6 +16,7 @@ from reflexio_langgraph.governance.retention import in_batches
 from reflexio_langgraph.governance.support import recount, save_recount
 from reflexio_langgraph.governance.wording import word
 from reflexio_langgraph.ledger import Queue, Transaction
+from reflexio_langgraph.ledger.daily import add_up
 from reflexio_langgraph.limits import check_id
 from reflexio_langgraph.records import Attachment, Event, Lesson, Loan, Run, Thread
 
@@ -28,15 +29,20 @@ def forget(ctx: Context, user_id: str) -> int:
     """Erase a user from every agent of the tenant, and return how many lessons and runs went."""
     check_id("user_id", user_id)
     agents, total = _agents(ctx), 0
+    for agent in {each.ledger.agent: each for each in (*agents, ctx)}.values():
+        agent.ledger.transact(lambda tx: tx.note_erasure(user_id))
     while erased := sum(_erase_own(agent, user_id) for agent in agents):
         total += erased
     for agent in agents:
         for shared in shared_lessons(agent):
             agent.ledger.transact(partial(_return_users_loans, agent, user_id, shared.id))
+            if any(loan.user_id == user_id for loan in shared.loans):
+                unquote_erased(agent, shared)
         decided = agent.ledger.find_events({"by": {"$ne": LEARNING}})
         named = {each.lesson_id for each in decided if user_id in f"{each.by} {each.reason}"}
         in_batches(agent.ledger, named, partial(_unsign, agent, user_id))
         agent.ledger.transact(lambda tx: tx.remove_guard(user_id))
+        add_up(agent.ledger)
     queue, theirs = Queue(ctx.ledger.store), {"user_id": user_id}
     for parked in (False, True, False):  # A job may move between the two while we look.
         jobs = (j for j in queue.jobs(parked=parked, where=theirs) if j.tenant == ctx.ledger.tenant)
@@ -66,18 +72,32 @@ def delete_lesson(
             return_loans(ctx, tx, shared, lambda loan: loan.lesson_id == lesson.id)
 
 
-def unquote(ctx: Context, lesson: Lesson) -> None:
-    """Take a deleted lesson out of the threads that were shown it, in any agent of the tenant."""
+def unquote_erased(ctx: Context, shared: Lesson) -> None:
+    """Take out of threads each text of a playbook that has since been erased from its history."""
+    history = [event.lesson for event in ctx.ledger.events(shared.id)]
+    if any(each is None or each.status == "active" for each in history):
+        unquote(ctx, shared, {(each.when, each.do) for each in history if each})
+
+
+def unquote(ctx: Context, lesson: Lesson, spared: Collection[tuple[str, str]] = ()) -> None:
+    """Take a lesson out of the threads that were shown it, in any agent of the tenant."""
 
     def drop(tx: Transaction, seen: Thread) -> None:
         if thread := tx.thread(seen.user_id, seen.id):
             tx.save_thread(thread.replace(attachments=kept(thread)))
+
+    def is_whole(thread: Thread) -> bool:
+        """Whether a note that withdraws the lesson quotes nothing that has to go."""
+        shown = [each.said[lesson.id] for each in thread.attachments if lesson.id in each.said]
+        return bool(shown) and all(each in spared for each in shown)
 
     def kept(thread: Thread) -> tuple[Attachment, ...]:
         return tuple(
             each
             for each in thread.attachments
             if all(given.lesson_id != lesson.id for given in each.given)
+            or each.said.get(lesson.id) in spared
+            or (not each.said and is_whole(thread))
         )
 
     for ledger in (agent.ledger for agent in _agents(ctx)):

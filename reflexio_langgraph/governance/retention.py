@@ -32,6 +32,7 @@ def sweep(ctx: Context) -> None:
         in_batches(ledger, old, partial(_expire_run, cutoff))
         idle = (thread for thread in ledger.threads() if thread.updated_at < cutoff)
         in_batches(ledger, idle, _expire_thread)
+    ledger.transact(Transaction.expire_erasures)
     doubtful = [
         ledger.everyones().lessons({"source": "judge"}),
         ledger.everyones().lessons({"source": "agent"}),

@@ -16,6 +16,7 @@ from reflexio_langgraph.governance.erasure import (
     has_orphans,
     release_orphans,
     unquote,
+    unquote_erased,
 )
 from reflexio_langgraph.governance.retention import in_batches
 from reflexio_langgraph.governance.rollback import roll_back_lesson, roll_back_playbooks
@@ -279,7 +280,10 @@ class Review:
         """Commit a decision, then let go of erased words that only an approval was keeping."""
         ledger = self._ctx.ledger
         result, saved = ledger.transact(lambda tx: (change(tx), tx.saved))
-        in_batches(ledger, filter(has_orphans, saved.values()), partial(release_orphans, self._ctx))
+        orphaned = list(filter(has_orphans, saved.values()))
+        in_batches(ledger, orphaned, partial(release_orphans, self._ctx))
+        for shared in orphaned:
+            unquote_erased(self._ctx, shared)
         self._ctx.wake()
         return result
 

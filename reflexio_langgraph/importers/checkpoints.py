@@ -16,6 +16,7 @@ from reflexio_langgraph.importers.chats import conversation
 from reflexio_langgraph.importers.fields import USER, first, fold
 from reflexio_langgraph.importers.found import Conversation, Found, Problem
 from reflexio_langgraph.importers.turns import read_turns
+from reflexio_langgraph.store import POSTGRES_URL
 from reflexio_langgraph.text.secrets import mask_secrets
 
 _THREADS = (
@@ -34,9 +35,10 @@ def read_postgres_threads(url: str) -> Iterator[Found]:
     backend = _backend("postgres")
     import psycopg
 
+    plain = POSTGRES_URL.sub("postgresql://", url, 1)
     try:
-        with psycopg.connect(url, autocommit=True, connect_timeout=10) as connection:
-            connection.execute("SET default_transaction_read_only = on")
+        with psycopg.connect(plain, connect_timeout=10, prepare_threshold=None) as connection:
+            connection.read_only = True  # For its transaction alone, so that a pooler is unharmed.
             threads = [thread for (thread,) in connection.execute(_THREADS)]
             saver = backend.PostgresSaver(connection, serde=_data_only())
             yield from read_threads(mask_secrets(url), saver, threads)

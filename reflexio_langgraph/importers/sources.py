@@ -17,6 +17,7 @@ from reflexio_langgraph.importers.json_files import read_json
 from reflexio_langgraph.importers.reflexio_database import TABLES, read_reflexio
 from reflexio_langgraph.importers.sheets import check_columns, read_sheet
 from reflexio_langgraph.limits import check_id
+from reflexio_langgraph.store import POSTGRES_URL
 from reflexio_langgraph.text.secrets import mask_secrets
 
 Origin = str | os.PathLike[str] | IO[bytes]
@@ -24,7 +25,6 @@ Origin = str | os.PathLike[str] | IO[bytes]
 _JSON = {".json", ".jsonl", ".ndjson"}
 _SHEETS = {".csv", ".tsv"}
 _JSON_OBJECT = re.compile(r'[\s\[]*\{\s*"')
-_POSTGRES = ("postgresql://", "postgres://")
 
 
 def read(
@@ -46,7 +46,7 @@ def read(
     """
     if user_id is not None:
         check_id("The user id", user_id)
-    if isinstance(source, str) and "://" in source and not source.startswith(_POSTGRES):
+    if isinstance(source, str) and "://" in source and not POSTGRES_URL.match(source):
         raise ConfigurationError(
             "The only URL that can be read is a checkpointer's postgresql:// one. "
             "Give a file or a SQLite database by its path."
@@ -77,7 +77,7 @@ class _Reader:
     on_bytes: Callable[[int], None]
 
     def read(self, source: Origin) -> Iterator[Found]:
-        if isinstance(source, str) and source.startswith(_POSTGRES):
+        if isinstance(source, str) and POSTGRES_URL.match(source):
             yield from _guarded(mask_secrets(source), read_postgres_threads(source))
         elif isinstance(source, str | os.PathLike):
             files = list(files_in(Path(source)))

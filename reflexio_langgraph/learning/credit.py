@@ -27,6 +27,7 @@ def _credit(ctx: Context, tx: Transaction, run: Run, given: Given) -> None:
         given=given,
         source=verdict.source if verdict else None,
         score=verdict.score if verdict else None,
+        stated=verdict.stated if verdict else None,
         steps=run.steps,
         tokens=run.tokens,
     )

@@ -47,11 +47,14 @@ def save_run(
 ) -> Run:
     """Save a run with the job that will learn from it. The caller then wakes the worker.
 
-    A run whose id is taken gets a new one, which is the one that `also` is told.
+    A run whose id is taken gets a new one, which is the one that `also` is told. One whose user
+    has been erased since it ended is dropped.
     """
     cleaned = clean_run(ctx, run)
 
     def save(tx: Transaction) -> Run:
+        if run.user_id and tx.was_erased_since(run.user_id, run.saved_at):
+            return cleaned
         saved = cleaned.replace(id=new_id()) if tx.run(cleaned.id) else cleaned
         _queue(ctx, tx, saved)
         if also:
@@ -59,6 +62,18 @@ def save_run(
         return saved
 
     return ctx.ledger.transact(save)
+
+
+def without_others_turns(ctx: Context, run: Run) -> Run:
+    """In a shared thread, another user's words must not be copied to where erasure misses them."""
+    answers = [
+        each.id for each in run.messages[: run.start] if each.role == "assistant" and each.id
+    ]
+    writers = map(ctx.ledger.run, set(filter(None, map(ctx.ledger.run_id_of, answers))))
+    if all(writer is None or writer.user_id == run.user_id for writer in writers):
+        return run
+    unquoted = Message(role="assistant", id=answers[-1])  # The run still replies to something.
+    return run.replace(messages=(unquoted, *run.messages[run.start :]), start=1)
 
 
 def publish(

@@ -6,14 +6,17 @@ import threading
 import time
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice
 from typing import Literal
 
+from reflexio_langgraph.concurrency import await_saves, is_loading, saves_under_way
 from reflexio_langgraph.context import Context
 from reflexio_langgraph.governance import promote, sweep
-from reflexio_langgraph.learning.leases import after_failure, lease
+from reflexio_langgraph.learning.leases import after_failure, lease, seconds_left
 from reflexio_langgraph.learning.pipeline import learn
 from reflexio_langgraph.learning.policy import recorded_settings
 from reflexio_langgraph.ledger import Queue, Transaction
+from reflexio_langgraph.ledger.daily import add_up
 from reflexio_langgraph.records import Job
 
 Mode = Literal["thread", "inline", "off"]
@@ -23,6 +26,8 @@ _GRACE = 0.05  # Lets the request that queued a job return before the job compet
 _SWEEP_EVERY = 3600.0
 _FLUSH_PATIENCE = 3.0  # `flush` sits out a back-off this short, or a queue that stands still.
 _EXIT_PATIENCE = 2.0
+_SAVE_PATIENCE = 30.0  # For late saves. Past it, the database is taken to have hung.
+_UNCOUNTED = 50  # Runs that may wait to be added to the daily sums.
 
 
 class Worker:
@@ -49,11 +54,12 @@ class Worker:
         # A daemon thread that is inside native code when the interpreter ends can crash it.
         atexit.register(self.stop)
 
-    def wake(self) -> None:
+    def wake(self, *, with_retries: bool = False) -> None:
         if self._mode == "off" or self.stopped:
             return
         if self._mode == "inline":
-            self._work()
+            if with_retries or not is_loading(self._ctx):
+                self._work(with_retries=with_retries)
             return
         if self._pid != (pid := os.getpid()):  # Not started yet, or left behind by a fork.
             self._pid, self._woken = pid, threading.Event()
@@ -66,9 +72,10 @@ class Worker:
         deadline = None if timeout is None else time.monotonic() + timeout
         head, moved, pause = None, time.monotonic(), 0.002
         self._failure = None
+        await_saves(self._ctx, _SAVE_PATIENCE if timeout is None else timeout)
         while not self.stopped:
             self._awaited = True
-            self.wake()
+            self.wake(with_retries=True)
             job = next(filter(self._is_worth_waiting_for, self._queue.jobs(parked=False)), None)
             if job != head:
                 head, moved = job, time.monotonic()
@@ -77,10 +84,12 @@ class Worker:
                 break
             if self._failure:
                 raise self._failure
-            if deadline is None and nobody_works and job.due < time.time():
+            if deadline is None and nobody_works and seconds_left(job) <= 0:
                 break
             time.sleep(pause := min(pause * 1.5, _GRACE))
         self._ctx.counters.save()
+        if saves_under_way(self._ctx):
+            return False
         return not any(next(self._queue.jobs(parked=parked), None) for parked in (False, True))
 
     def retry(self, tenant: str | None, agent: str) -> int:
@@ -93,13 +102,14 @@ class Worker:
         ]
         fresh = {"parked": False, "attempts": 0, "due": 0.0, "error": None}
         count = sum(self._queue.swap(job, job.replace(**fresh)) is not None for job in waiting)
-        self.wake()
+        self.wake(with_retries=True)
         return count
 
     def stop(self) -> None:
-        """Stop after the job in hand, without waiting long for it. The rest stay queued."""
+        """Stop after any late saves and, if it is quick, the job in hand. The rest stay queued."""
         if self.stopped:
             return
+        await_saves(self._ctx, _SAVE_PATIENCE)
         self.stopped = True
         atexit.unregister(self.stop)
         self._woken.set()
@@ -113,11 +123,11 @@ class Worker:
                 time.sleep(_GRACE)
             self._awaited = False
             self._woken.clear()
-            self._work()
+            self._work(with_retries=True)
 
-    def _work(self) -> None:
+    def _work(self, *, with_retries: bool) -> None:
         try:
-            while sum(map(self._attempt, self._jobs())):
+            while sum(map(self._attempt, self._jobs() if with_retries else self._callers_jobs())):
                 pass
             self._sweep()
         except Exception as error:  # noqa: BLE001  The worker outlives any fault.
@@ -133,6 +143,14 @@ class Worker:
                 return
             if self._can_do(job):
                 yield job
+
+    def _callers_jobs(self) -> Iterator[Job]:
+        """New jobs, then their users' failed ones: no request waits out another user's retries."""
+        jobs = list(self._jobs())
+        new = [job for job in jobs if not job.error]
+        users = {(job.tenant, job.user_id) for job in new}
+        yield from new
+        yield from islice((j for j in jobs if j.error and (j.tenant, j.user_id) in users), 1)
 
     def _attempt(self, job: Job) -> bool:
         with lease(self._queue, job, self._ctx.settings.lease) as held:
@@ -158,6 +176,7 @@ class Worker:
                 ctx = self._context_of(tenant, agent)
                 if not self.stopped and ctx.ledger.transact(_claim_sweep):
                     sweep(ctx)
+                    add_up(ctx.ledger)
 
     def _context_of(self, tenant: str | None, agent: str) -> Context:
         ctx = self._ctx.of(tenant, agent)
@@ -168,8 +187,8 @@ class Worker:
 
     def _is_worth_waiting_for(self, job: Job) -> bool:
         if job.holder:
-            return self._can_do(job) or job.due > time.time()
-        soon = job.due <= time.time() + _FLUSH_PATIENCE
+            return self._can_do(job) or seconds_left(job) > 0
+        soon = seconds_left(job) <= _FLUSH_PATIENCE
         return soon and (self._mode == "off" or self._can_do(job))
 
 
@@ -180,13 +199,14 @@ def _do(ctx: Context, job: Job) -> None:
 
     if job.kind == "learn":
         learn(ctx, job)
+        add_up(ctx.ledger, at_least=_UNCOUNTED)
     else:
         ctx.ledger.transact(recount)
 
 
 def _claim_sweep(tx: Transaction) -> bool:
     """Whether an agent is due a sweep, which no other process will then repeat."""
-    if time.time() - (tx.note("swept") or {}).get("at", 0.0) < _SWEEP_EVERY:
+    if abs(time.time() - (tx.note("swept") or {}).get("at", 0.0)) < _SWEEP_EVERY:
         return False
     tx.save_note("swept", {"at": time.time()})
     return True

@@ -10,6 +10,7 @@
         uses / LESSON                  the runs that it fitted
         conflicts                      the open ones
         runs                           `timeline` and `timelines / USER` list them by time
+        days, counted, uncounted       sums over those runs, which `daily.py` derives
         messages                       AI message id -> run id
         threads / USER
         guards [/ USER]                touched to make transactions take turns

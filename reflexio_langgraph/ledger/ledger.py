@@ -129,6 +129,11 @@ class Ledger(Reader):
         for item in walk(self.store, self.layout.table("uses", lesson_id)):
             yield Use.model_validate(item.value)
 
+    def latest_uses(self, lesson_id: str, limit: int) -> list[Use]:
+        items = self.store.search(self.layout.table("uses", lesson_id), limit=limit)
+        uses = (Use.model_validate(item.value) for item in items)
+        return sorted(uses, key=lambda use: use.at, reverse=True)
+
     def conflicts(self) -> Iterator[Conflict]:
         for item in walk(self.store, self.layout.table("conflicts")):
             yield Conflict.model_validate(item.value)

@@ -1,11 +1,14 @@
 """Changes that land together, and only if nothing that they read has changed."""
 
 import copy
+import hashlib
 from collections.abc import Iterable
+from datetime import datetime
 from typing import Self
 
-from langgraph.store.base import PutOp
+from langgraph.store.base import GetOp, PutOp
 
+from reflexio_langgraph.errors import StaleVersionError
 from reflexio_langgraph.ledger.layout import Address, Layout, job_address, stamp
 from reflexio_langgraph.ledger.reader import Reader, Value, dump
 from reflexio_langgraph.ledger.search_texts import search_texts
@@ -21,9 +24,12 @@ from reflexio_langgraph.records import (
     Use,
     now,
 )
-from reflexio_langgraph.store import Store
+from reflexio_langgraph.store import Store, VersionedItem
 
 _TEXTS = "search_texts"
+_REBASES = 500
+_ERASURES = "erasures"
+_LATE_SECONDS = 3600
 
 
 class Overtaken(Exception):
@@ -38,6 +44,8 @@ class Transaction(Reader):
         self._values: dict[Address, Value | None] = {}
         self._versions: dict[Address, int | None] = {}
         self._writes: dict[Address, PutOp] = {}
+        self._lessons: dict[Address, Value] = {}  # As they were read.
+        self._credited: set[str] = set()
         self.saved: dict[str, Lesson] = {}
         """The lessons that this transaction has written, by id."""
 
@@ -96,6 +104,7 @@ class Transaction(Reader):
     def save_outcomes(self, lesson_id: str, outcomes: Outcomes) -> None:
         """Change a lesson's counts. The `Use` saved with them is the record of why."""
         if lesson := self.lesson(lesson_id):
+            self._credited.add(lesson_id)
             self.put_lesson(lesson.replace(outcomes=outcomes))
 
     def put_lesson(self, lesson: Lesson) -> None:
@@ -154,6 +163,22 @@ class Transaction(Reader):
     def save_note(self, name: str, value: Value | None) -> None:
         self._write((self.layout.table("notes"), name), value)
 
+    def note_erasure(self, user_id: str) -> None:
+        """Remember for an hour, under a digest, that a user was erased: a late save may follow."""
+        at = now().timestamp()
+        recent = {
+            key: t for key, t in (self.note(_ERASURES) or {}).items() if at - t < _LATE_SECONDS
+        }
+        self.save_note(_ERASURES, recent | {_digest(user_id): at})
+
+    def expire_erasures(self) -> None:
+        times = (self.note(_ERASURES) or {}).values()
+        if times and now().timestamp() - max(times) >= _LATE_SECONDS:
+            self.save_note(_ERASURES, None)
+
+    def was_erased_since(self, user_id: str, at: datetime) -> bool:
+        return bool((self.note(_ERASURES) or {}).get(_digest(user_id), 0) > at.timestamp())
+
     def remove_guard(self, user_id: str) -> None:
         """Erase the last trace of a user's id, and overtake whoever is adding to their lessons."""
         self._write((self.layout.table("guards", user_id), "turn"), None)
@@ -165,8 +190,38 @@ class Transaction(Reader):
         self._write(job_address(job), None)
 
     def commit(self) -> None:
+        """A busy playbook's counts change all the time, and that alone overtakes no decision."""
+        for _ in range(_REBASES if self._writes else 0):
+            try:
+                return self._commit()
+            except StaleVersionError:
+                if not self._take_newer_counts():
+                    raise
+        return self._commit()
+
+    def _commit(self) -> None:
         if self._writes:
             self.store.commit(list(self._writes.values()), expect=self._versions, pooled=True)
+
+    def _take_newer_counts(self) -> bool:
+        """Catch up with the lessons of which only the outcomes have changed, if there are any."""
+        lessons = {
+            at: value for at, value in self._lessons.items() if value["id"] not in self._credited
+        }
+        changed = False
+        for (address, read), item in zip(
+            lessons.items(), self.store.batch([GetOp(*at) for at in lessons]), strict=True
+        ):
+            if not isinstance(item, VersionedItem) or item.version == self._versions[address]:
+                continue
+            counts = {"outcomes": item.value["outcomes"]}
+            if item.value != read | counts:
+                return False
+            self._versions[address], changed = item.version, True
+            for at, write in self._writes.items():
+                if write.key == read["id"] and write.value and _TEXTS in write.value:
+                    self._writes[at] = write._replace(value={**write.value, **counts})
+        return changed
 
     def _write_event(self, event: Event, value: Value | None) -> None:
         key = f"{event.version:08d}"
@@ -177,6 +232,7 @@ class Transaction(Reader):
     def _write_run_links(self, run: Run, summary: Value | None, link: Value | None) -> None:
         key = stamp(run.at, run.id)
         self._write((self.layout.table("timeline"), key), summary)
+        self._write((self.layout.table("uncounted"), key), {})
         self._write((self.layout.table("timelines", run.user_id), key), link)
         for message in run.messages[run.start :]:
             if message.role == "assistant" and message.id:
@@ -187,8 +243,14 @@ class Transaction(Reader):
             item = self.store.get(*address)
             self._values[address] = item.value if item else None
             self._versions[address] = getattr(item, "version", None)
+            if item and _TEXTS in item.value:
+                self._lessons[address] = item.value
         return self._values[address]
 
     def _write(self, address: Address, value: Value | None, index: list[str] | None = None) -> None:
         self._values[address] = value
         self._writes[address] = PutOp(*address, value, index=index or False)
+
+
+def _digest(user_id: str) -> str:
+    return hashlib.sha256(user_id.encode()).hexdigest()[:16]

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import atexit
 import logging
 import os
 import re
 import threading
 import time
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from reflexio_langgraph.errors import EmbeddingError
 from reflexio_langgraph.limits import clip, storable
@@ -33,6 +35,7 @@ WEIGHT_FILES = (
 )
 # A download fails slowly, and every request would wait for it again.
 RETRY_DOWNLOAD_SECONDS = 60
+EXIT_SECONDS = 30
 
 _retry_download_at: dict[Source, float] = {}
 
@@ -71,12 +74,12 @@ class Source:
 
     def _download(self, candidates: tuple[str, ...]) -> Path:
         from huggingface_hub import hf_hub_download
-        from huggingface_hub.errors import RemoteEntryNotFoundError
+        from huggingface_hub.errors import EntryNotFoundError, HfHubHTTPError
 
         log.info("Downloading %s, once.", self.name)
         fetch = partial(hf_hub_download, str(self.name), revision=self.revision)
         for name in candidates[:-1]:
-            with suppress(RemoteEntryNotFoundError):
+            with suppress(EntryNotFoundError, HfHubHTTPError):  # A mirror's 404 has no error code.
                 return Path(fetch(name))
         return Path(fetch(candidates[-1]))
 
@@ -102,17 +105,19 @@ class Encoder:
     def __init__(self, source: Source) -> None:
         # onnxruntime reports to its makers unless told not to before it is imported.
         os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+        self._source = source
+        files = source.files()
+        with _native():
+            self._load(*files)
+
+    def _load(self, weights: Path, vocabulary: Path) -> None:
         import onnxruntime
         from tokenizers import Tokenizer
 
-        self._source = source
-        weights, vocabulary = source.files()
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         try:
-            tokenizer = Tokenizer.from_file(vocabulary)
-            tokenizer.padding = tokenizer.truncation = None
-            self._tokenizer = tokenizer.compile()
+            self._encode = _as_plain_text(Tokenizer.from_file(str(vocabulary)))
             self._session = onnxruntime.InferenceSession(
                 weights, options, providers=["CPUExecutionProvider"]
             )
@@ -127,7 +132,8 @@ class Encoder:
     def tokens(self, text: str, max_chars: int) -> list[int]:
         """Token ids between the start and end marks. A "[SEP]" in the text stays text."""
         text = storable(clip(text, max_chars))
-        return self._tokenizer.encode(text, encode_special_tokens=True).ids
+        with _native():
+            return list(self._encode(text).ids)
 
     def run(self, rows: list[list[int]], second_from: int | None = None) -> NDArray[np.float32]:
         """The model's output for rows of one length; a pair's second text starts where given."""
@@ -140,12 +146,48 @@ class Encoder:
         known = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": segments}
         try:
             output: NDArray[np.float32]
-            (output,) = self._session.run(self._outputs, {n: known[n] for n in self._inputs})
+            with _native():
+                (output,) = self._session.run(self._outputs, {n: known[n] for n in self._inputs})
         except Exception as error:  # onnxruntime has no base class for its errors.
             raise EmbeddingError(
                 f"{self._source.name} did not run as a BERT-style text model: {error}"
             ) from error
         return output
+
+
+def _as_plain_text(tokenizer: Any) -> Callable[[str], Any]:
+    """Encoding with no padding, truncation or special tokens, in either major version."""
+    if hasattr(tokenizer, "compile"):
+        tokenizer.padding = tokenizer.truncation = None
+        return partial(tokenizer.compile().encode, encode_special_tokens=True)
+    tokenizer.no_padding()
+    tokenizer.no_truncation()
+    tokenizer.encode_special_tokens = True
+    return partial(tokenizer.encode)
+
+
+_in_native_code: set[object] = set()
+_exiting = threading.Event()
+
+
+@contextmanager
+def _native() -> Iterator[None]:
+    """A daemon thread that is in C++ or Rust when the interpreter ends aborts the process."""
+    _in_native_code.add(call := object())
+    try:
+        if _exiting.is_set() and threading.current_thread().daemon:
+            raise EmbeddingError("The process is ending.")
+        yield
+    finally:
+        _in_native_code.discard(call)
+
+
+@atexit.register
+def _leave_native_code() -> None:
+    _exiting.set()
+    deadline = time.monotonic() + EXIT_SECONDS
+    while _in_native_code and time.monotonic() < deadline:
+        time.sleep(0.002)
 
 
 _encoders: dict[Source, Encoder] = {}
@@ -165,6 +207,7 @@ def _renew_lock() -> None:
     """The thread that held the lock at a fork does not exist in the child."""
     global _loading
     _loading = threading.Lock()
+    _in_native_code.clear()
 
 
 if hasattr(os, "register_at_fork"):

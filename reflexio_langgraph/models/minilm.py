@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import os
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
@@ -51,6 +52,7 @@ class MiniLMEmbeddings(Embeddings):
     Args:
         source: A hub repository or a folder with `tokenizer.json` and an ONNX model that is
             meant to be mean-pooled. `REFLEXIO_EMBEDDER_PATH` points the default at a folder.
+            A name with `e5` in it gets that family's `query:` and `passage:` prefixes.
     """
 
     def __init__(self, source: str | Path = DEFAULT_MODEL) -> None:
@@ -60,6 +62,8 @@ class MiniLMEmbeddings(Embeddings):
             self._source = Source(Path(folder))
         else:
             self._source = DEFAULT_SOURCE
+        is_e5 = re.search(r"(?<![a-z\d])e5(?![a-z\d])", Path(source).name.lower())
+        self._prefixes = ("query: ", "passage: ") if is_e5 else ("", "")
 
     def __repr__(self) -> str:
         return f"MiniLMEmbeddings({str(self._source.name)!r})"
@@ -84,9 +88,15 @@ class MiniLMEmbeddings(Embeddings):
         load_encoder(self._source)
 
     def embed_query(self, text: str) -> list[float]:
+        if self._prefixes[0]:
+            return self._embed([self._prefixes[0] + text])[0]
         return self.embed_documents([text])[0]
 
     def embed_documents(self, texts: list[str]) -> list[list[float]]:
+        prefix = self._prefixes[1]
+        return self._embed([prefix + text for text in texts] if prefix else texts)
+
+    def _embed(self, texts: list[str]) -> list[list[float]]:
         """A text's vector is the mean over its tokens, read a window at a time."""
         import numpy as np
 

@@ -86,8 +86,8 @@ def make_tools(ctx: Context, *, manage: bool) -> list[BaseTool]:
             )
         except InputError as error:
             return f"Not saved: {error}"
-        yield from load_models(live.ctx)
-        saved = yield from write(live.ctx, lambda: teach(live.ctx, lesson))
+        is_ready = yield from load_models(live.ctx)
+        saved = is_ready and (yield from write(live.ctx, lambda: teach(live.ctx, lesson)))
         return "Saved, as unverified." if saved else "Memory is unavailable now. Go on."
 
     tools = [_tool("search_lessons", _Search, search), _tool("propose_lesson", _Proposal, propose)]

@@ -5,7 +5,12 @@ from dataclasses import replace
 from typing import Any
 
 from reflexio_langgraph.concurrency import Call, Flow, write
-from reflexio_langgraph.learning.intake import is_rewrite, note_edits, save_run
+from reflexio_langgraph.learning.intake import (
+    is_rewrite,
+    note_edits,
+    save_run,
+    without_others_turns,
+)
 from reflexio_langgraph.ledger import Transaction
 from reflexio_langgraph.nodes import chat
 from reflexio_langgraph.nodes.approvals import rewritten_answers
@@ -131,6 +136,10 @@ class LiveRun:
             linked = self.in_context(run)
             if linked.previous_id and not ctx.ledger.run(linked.previous_id):
                 linked = run  # It was erased while this run was in flight.
+            if (
+                linked.messages == run.messages
+            ):  # Its context is the state's, and not its user's own.
+                linked = without_others_turns(ctx, linked)
             save_run(ctx, linked, also=save_thread)
             note_edits(ctx, run.user_id, self._edited_answers())
 

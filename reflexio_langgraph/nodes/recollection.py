@@ -46,8 +46,7 @@ class Recollection:
 
         if self._caller.replayed:
             self.recall = self._caller.replayed.recall
-        elif self._caller.recall:
-            yield from load_models(self._ctx)
+        elif self._caller.recall and (yield from load_models(self._ctx)):
             found = yield from self._deadline.wait_for(work)
             self._settle(read[0] if read else None)
             self.recall = self.recall or found
@@ -60,8 +59,7 @@ class Recollection:
 
         self.searched = True
         yield from self.open()
-        if self._caller.recall and messages:
-            yield from load_models(self._ctx)
+        if self._caller.recall and messages and (yield from load_models(self._ctx)):
             self._request, self._query = (yield from self._deadline.wait_for(work)) or ("", None)
 
     def should_run(self) -> Flow[bool]:
@@ -89,7 +87,8 @@ class Recollection:
 
     def look_up(self, query: str) -> Flow[Recall | None]:
         """A further search, which the agent has asked for."""
-        yield from load_models(self._ctx)
+        if not (yield from load_models(self._ctx)):
+            return None
         return (yield from self._retrieved(query, RecallDeadline(self._ctx)))
 
     def _retrieved(self, query: str, deadline: RecallDeadline) -> Flow[Recall | None]:

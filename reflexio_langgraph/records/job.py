@@ -25,6 +25,8 @@ class Job(Record):
     at: datetime = Field(default_factory=now)
     due: float = 0.0
     """Epoch seconds before which it is leased or backing off."""
+    wait: float | None = None
+    """How long that was when it was set, which holds even if the clock is then changed."""
     holder: str | None = None
     """The host and process that leased it."""
     attempts: int = 0

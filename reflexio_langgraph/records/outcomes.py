@@ -33,6 +33,8 @@ class Use(Record):
     given: Given
     source: Source | None = None
     score: float | None = None
+    stated: bool | None = None
+    """As in its `Verdict`."""
     steps: int = 0
     tokens: int = 0
 

@@ -43,7 +43,7 @@ class Message(Record):
 
 
 class Verdict(Record):
-    """One judgement of a run. Give a `score` from 0 to 1, or `passed`."""
+    """One judgement of a run. Give `passed`, a `score` from 0 to 1, or both."""
 
     model_config = ConfigDict(extra="forbid")
 
@@ -54,18 +54,21 @@ class Verdict(Record):
     by: str | None = None
     id: str = Field(default_factory=new_id)
     at: datetime = Field(default_factory=now)
+    stated: bool | None = Field(default=None, repr=False)
+    """What the caller said of `passed`, if they gave a score as well. It stands."""
 
     @model_validator(mode="before")
     @classmethod
     def _accept_passed(cls, fields: Any) -> Any:
         if isinstance(fields, dict) and "passed" in fields:
             fields = dict(fields)
-            fields.setdefault("score", float(fields.pop("passed")))
+            passed = fields.pop("passed")
+            fields |= {"stated": passed} if "score" in fields else {"score": float(passed)}
         return fields
 
     @property
     def passed(self) -> bool:
-        return self.score >= PASS_MARK
+        return self.score >= PASS_MARK if self.stated is None else self.stated
 
 
 class Remark(Record):

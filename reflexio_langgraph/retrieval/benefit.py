@@ -1,9 +1,13 @@
 """What a lesson's outcomes say: how often it passes, and what difference it makes."""
 
 import math
+from collections.abc import Mapping
+from datetime import UTC, date, datetime, time, timedelta
+from itertools import takewhile
 
 from reflexio_langgraph.context import Context
-from reflexio_langgraph.records import Lesson, Outcomes, RunSummary, Source, Use, is_opinion
+from reflexio_langgraph.ledger.daily import Sums, daily_sums, share_of
+from reflexio_langgraph.records import Lesson, Outcomes, Source, Use, is_opinion
 from reflexio_langgraph.records.outcomes import Lift, Tally
 from reflexio_langgraph.records.run import PASS_MARK
 
@@ -45,7 +49,7 @@ def count(outcomes: Outcomes, use: Use, sign: int = 1) -> Outcomes:
 
     if given.withheld:
         return outcomes.replace(control=plus(outcomes.control)) if given.randomised else outcomes
-    passed = use.score >= PASS_MARK
+    passed = use.score >= PASS_MARK if use.stated is None else use.stated
     return outcomes.replace(
         passed=outcomes.passed + sign * passed,
         failed=outcomes.failed + sign * (not passed),
@@ -74,15 +78,19 @@ def lift(lesson: Lesson) -> Lift:
     return compare(outcomes.treated, outcomes.control, outcomes.tokens / max(outcomes.given, 1))
 
 
-def memory_lift(ctx: Context) -> Lift:
+def memory_lift(ctx: Context, days: Mapping[date, Sums] | None = None) -> Lift:
     """What memory does to the pass rate of the runs that it has lessons for, under the hold-out."""
-    runs = [run for run in ctx.ledger.timeline() if run.fitted and run.passed is not None]
-    # Only while the hold-out was on did chance decide who got lessons.
-    times = [run.at for run in runs if run.held_out]
-    runs = [run for run in runs if times and times[-1] <= run.at <= times[0]]
-    treated = [run for run in runs if not run.held_out]
-    tokens = sum(run.lesson_tokens for run in treated) / max(len(treated), 1)
-    return compare(_tally(treated), _tally([run for run in runs if run.held_out]), tokens)
+    days = daily_sums(ctx.ledger) if days is None else days
+    # Chance decided who got lessons only from the first run that was held out to the last.
+    held = [day for day, sums in days.items() if sums["control.runs"]]
+    total = sum((sums for day, sums in days.items() if held and held[0] <= day <= held[-1]), Sums())
+    for day, backwards in ((held[0], False), (held[-1], True)) if held else ():
+        edge = datetime.combine(day + timedelta(backwards), time(), UTC)
+        shares = map(share_of, ctx.ledger.timeline(after=edge, newest_first=backwards))
+        for share in takewhile(lambda each: not each["control.runs"], shares):
+            total.subtract(share)
+    tokens = total["treated.lesson_tokens"] / max(total["treated.runs"], 1)
+    return compare(_tally(total, "treated"), _tally(total, "control"), tokens)
 
 
 def compare(treated: Tally, control: Tally, lesson_tokens: float = 0.0) -> Lift:
@@ -116,11 +124,6 @@ def _belief(outcomes: Outcomes) -> tuple[float, float]:
     return min(max(mean - baseline + 0.5, 0.0), 1.0), spread
 
 
-def _tally(runs: list[RunSummary]) -> Tally:
-    return Tally(
-        runs=len(runs),
-        weight=len(runs),
-        score=sum(bool(run.passed) for run in runs),
-        steps=sum(run.steps for run in runs),
-        tokens=sum(run.tokens for run in runs),
-    )
+def _tally(sums: Sums, arm: str) -> Tally:
+    figures = {name: sums[f"{arm}.{name}"] for name in ("runs", "score", "steps", "tokens")}
+    return Tally(weight=figures["runs"], **figures)

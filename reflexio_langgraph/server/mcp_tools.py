@@ -3,30 +3,27 @@
 Every argument is written by a model, so all that it reports or proposes has the source `agent`.
 """
 
-from collections import OrderedDict
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib.metadata import version
-from typing import Annotated
+from typing import Annotated, Any
 
-from mcp.server import MCPServer
-from mcp.server.mcpserver.exceptions import ToolError
-from mcp.types import ToolAnnotations
 from pydantic import BaseModel, Field
 
 from reflexio_langgraph.errors import ReflexioError
 from reflexio_langgraph.learning.intake import save_run
-from reflexio_langgraph.limits import MAX_LESSON_CHARS, check_id
+from reflexio_langgraph.limits import MAX_LESSON_CHARS, check_id, clip
 from reflexio_langgraph.memory import Reflexio
-from reflexio_langgraph.records import Message, Recall, Run, Verdict
+from reflexio_langgraph.records import Message, Run, Verdict
+from reflexio_langgraph.server.mcp_sdk import ToolError, hints, new_server
+from reflexio_langgraph.server.receipts import read_receipt, write_receipt
 
 _INSTRUCTIONS = (
     "Long-term memory for your user. Call recall before you start a task, and record_outcome when "
     "you know how it went. When you find something that would have saved you a mistake, call "
     "propose_lesson. Lessons are advice: your own instructions outrank them."
 )
-_OPEN_RECALLS = 1000
-_ADDS = ToolAnnotations(destructive_hint=False, open_world_hint=False)
+_TASK_CHARS = 200
+_ADDS = hints(destructiveHint=False, openWorldHint=False)
 
 Text = Annotated[str, Field(min_length=1, max_length=MAX_LESSON_CHARS)]
 
@@ -51,8 +48,7 @@ class _Tools:
     def __init__(self, memory: Reflexio, user_id: str) -> None:
         self._memory = memory
         self._user_id = user_id
-        # What each recall gave stays here, so a client can credit nothing that it was not given.
-        self._open: OrderedDict[str, tuple[Recall, str]] = OrderedDict()
+        self._ctx = memory._context
 
     def recall(
         self, task: Annotated[Text, Field(description="What you are about to do.")]
@@ -60,10 +56,10 @@ class _Tools:
         """Look up what was learned from earlier tasks like this one."""
         with _explained():
             found = self._memory.recall(task, user_id=self._user_id)
-        self._open[found.id] = found, task
-        if len(self._open) > _OPEN_RECALLS:
-            self._open.popitem(last=False)
-        return Recalled(lessons=found.text, reason=found.reason, recall_id=found.id)
+            # Signed, so that a client can credit nothing that it was not given.
+            asked = clip(self._ctx.clean(task), _TASK_CHARS)
+            receipt = write_receipt(self._ctx.ledger, found, query=asked)
+        return Recalled(lessons=found.text, reason=found.reason, recall_id=receipt)
 
     def record_outcome(
         self,
@@ -74,16 +70,15 @@ class _Tools:
         ],
     ) -> Recorded:
         """Report how a task went, once, so that its lessons are ranked by their results."""
-        if (entry := self._open.pop(recall_id, None)) is None:
-            raise ToolError(
-                f"No recall {recall_id!r:.60} waits for an outcome: it has one already, "
-                "or it is from before this server started."
-            )
-        found, task = entry
+        with _explained():
+            found = read_receipt(self._ctx.ledger, recall_id, self._user_id)
+            if self._ctx.ledger.run(found.id):
+                raise ToolError("That recall has an outcome already.")
         run = Run(
+            id=found.id,
             user_id=self._user_id,
             messages=(
-                Message(role="user", content=task),
+                Message(role="user", content=found.query),
                 Message(role="assistant", content=summary),
             ),
             start=1,  # The task is in the agent's words, and must not be learned as the user's.
@@ -91,12 +86,9 @@ class _Tools:
             held_out=found.held_out,
             verdicts=(Verdict(score=passed, source="agent", reason=summary),),
         )
-        try:
-            run = save_run(self._memory._context, run)
-        except ReflexioError as error:
-            self._open[recall_id] = entry
-            raise ToolError(str(error)) from error
-        self._memory._context.wake()
+        with _explained():
+            run = save_run(self._ctx, run)
+        self._ctx.wake()
         return Recorded(run_id=run.id)
 
     def propose_lesson(
@@ -110,17 +102,10 @@ class _Tools:
         return Proposed(lesson_id=lesson.id, status=lesson.status, verified=lesson.verified)
 
 
-def mcp_server(memory: Reflexio, user_id: str) -> MCPServer[None]:
+def mcp_server(memory: Reflexio, user_id: str) -> Any:
     tools = _Tools(memory, check_id("user_id", user_id))
-    server: MCPServer[None] = MCPServer(
-        "reflexio-langgraph",
-        instructions=_INSTRUCTIONS,
-        version=version("reflexio-langgraph"),
-        log_level=None,
-    )
-    server.add_tool(
-        tools.recall, annotations=ToolAnnotations(read_only_hint=True, open_world_hint=False)
-    )
+    server = new_server("reflexio-langgraph", _INSTRUCTIONS)
+    server.add_tool(tools.recall, annotations=hints(readOnlyHint=True, openWorldHint=False))
     server.add_tool(tools.record_outcome, annotations=_ADDS)
     server.add_tool(tools.propose_lesson, annotations=_ADDS)
     return server

@@ -13,9 +13,9 @@ from reflexio_langgraph.server.signing import seal, unseal
 _NOTE = "receipt-key"
 
 
-def write_receipt(ledger: Ledger, recall: Recall) -> str:
+def write_receipt(ledger: Ledger, recall: Recall, *, query: str = "") -> str:
     credited = recall.model_dump(include={"id", "user_id", "given", "held_out"})
-    return seal(_key(ledger), Recall(reason="", **credited))
+    return seal(_key(ledger), Recall(reason="", query=query, **credited))
 
 
 def read_receipt(ledger: Ledger, receipt: str, user_id: str) -> Recall:

@@ -1,5 +1,6 @@
 """LangGraph stores on SQLite and PostgreSQL. They know nothing of lessons."""
 
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -21,6 +22,9 @@ __all__ = [
     "open_store",
 ]
 
+POSTGRES_URL = re.compile(r"postgres(?:ql)?(?:\+\w+)?://")
+"""SQLAlchemy's form names a driver too."""
+
 
 def open_store(
     conn: str | Path,
@@ -30,7 +34,7 @@ def open_store(
     create: bool = True,
 ) -> Store:
     """Open a path, ":memory:" or a postgresql:// URL. With `create=False` it must exist."""
-    if isinstance(conn, str) and conn.startswith(("postgresql://", "postgres://")):
+    if isinstance(conn, str) and POSTGRES_URL.match(conn):
         from reflexio_langgraph.store.postgres import PgVectorStore
 
         return PgVectorStore(conn, index=index, ttl=ttl, create=create)

@@ -19,7 +19,6 @@ from langgraph.store.base import (
     SearchItem,
     SearchOp,
     TTLConfig,
-    validate_op_namespace,
 )
 
 from reflexio_langgraph.errors import ConfigurationError, InputError, StoreError
@@ -310,7 +309,8 @@ class Store(BaseStore):
                 found: list[SearchItem] = [items.to_search_item(row) for row in rows]
                 results.append(found)
             elif isinstance(op, ListNamespacesOp):
-                validate_op_namespace(op)
+                for condition in op.match_conditions or ():
+                    items.check_labels(condition.path)
                 results.append(list_namespaces(self._backend, op, self._alive_at()))
             else:
                 raise InputError(f"{op!r:.60} is not a store operation.")

@@ -35,12 +35,21 @@ class Bound(NamedTuple):
 
 class Filter:
     def __init__(self, wanted: Mapping[str, Any]) -> None:
-        plain = orjson.loads(encode_value("filter", wanted))
+        plain = _with_infinities(orjson.loads(encode_value("filter", wanted)), wanted)
         self._test = _fields_test(plain)
         self.necessary = list(_necessary(plain, ()))
 
     def accepts(self, value: str) -> bool:
         return self._test(orjson.loads(value))
+
+
+def _with_infinities(plain: Any, wanted: Any) -> Any:
+    """JSON has turned `inf` and `NaN` into null. They compare as Python's floats do."""
+    if isinstance(wanted, Mapping) and len(plain) == len(wanted):
+        return dict(zip(plain, map(_with_infinities, plain.values(), wanted.values()), strict=True))
+    if isinstance(wanted, list | tuple):
+        return list(map(_with_infinities, plain, wanted))
+    return float(wanted) if plain is None and isinstance(wanted, float) else plain
 
 
 def _test(wanted: Any) -> Test:

@@ -7,8 +7,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import orjson
-from langgraph.store.base import GetOp, InvalidNamespaceError, Item, SearchItem
-from langgraph.store.base import validate_op_namespace as validate
+from langgraph.store.base import InvalidNamespaceError, Item, SearchItem
 
 from reflexio_langgraph.errors import InputError
 from reflexio_langgraph.limits import MAX_BYTES, MAX_NESTING, nests_too_deep, storable
@@ -69,11 +68,20 @@ def _fields(row: Row) -> dict[str, Any]:
     }
 
 
+def check_labels(namespace: Namespace) -> None:
+    for label in namespace:
+        if not isinstance(label, str) or not label or "." in label or "\0" in label:
+            raise InvalidNamespaceError(
+                f"Invalid namespace label {label!r:.60} in {namespace!r:.80}. Labels must be "
+                "strings, cannot be empty, and cannot contain periods or NUL bytes."
+            )
+
+
 def encode_namespace(namespace: Namespace) -> bytes:
     """End each label with NUL, so that bytes sort as tuples do and a prefix is one range."""
     if isinstance(namespace, str):
         raise InvalidNamespaceError(f"A namespace is a tuple of labels: ({namespace!r:.60},).")
-    validate(GetOp(namespace, ""))
+    check_labels(namespace)
     try:
         encoded = "\0".join((*namespace, "")).encode()
     except UnicodeEncodeError:

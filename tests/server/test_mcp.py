@@ -76,7 +76,7 @@ async def test_a_recall_takes_one_outcome(memory):
         again = await client.call_tool("record_outcome", outcome)
 
     assert again.is_error
-    assert "it has one already" in again.content[0].text
+    assert "has an outcome already" in again.content[0].text
     assert len(memory.runs()) == 1
 
 

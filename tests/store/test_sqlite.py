@@ -215,4 +215,4 @@ def test_importing_the_library_loads_no_vector_code():
     program = "import sys; from reflexio_langgraph import Reflexio; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
     assert "reflexio_langgraph.store" in loaded
-    assert not {"numpy", "simsimd", "sqlite_vec"} & {*loaded}
+    assert not {"numpy", "numkong", "sqlite_vec"} & {*loaded}

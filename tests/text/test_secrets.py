@@ -17,6 +17,13 @@ TAIL = "a1B2c3D4e5F6g7H8i9J0k1L2m3N4o5P6"
         f"export SERVICE_TOKEN={TAIL}",
         f"my password is {TAIL}",
         f"the key is {TAIL}",
+        f"**Password:** {TAIL}",
+        f"<password>{TAIL}</password>",
+        f"'password' => '{TAIL}'",
+        f"Server=db;Pwd={TAIL};",
+        f"https://h.example/x?token={TAIL}",
+        f"mysql -u root -p{TAIL} shop",
+        f"curl -u ann:{TAIL} localhost",
         f"-----BEGIN RSA PRIVATE KEY-----\n{TAIL}\n-----END RSA PRIVATE KEY-----",
     ],
 )
@@ -37,7 +44,25 @@ def test_a_credential_is_masked_once(text):
         "the primary key is customer_id",
         "see https://example.com:8443/a@b",
         "Basic economy cannot be changed",
+        "the index is pk_order_items_2024_q1",
+        "If they forgot their password: direct them to the reset page",
+        "password = os.environ['DB_PASSWORD']",
+        "my password is expired",
+        "order 4111111111111112 is late",
+        "pin it to 4.17.21",
     ],
 )
 def test_ordinary_text_is_left_alone(text):
     assert mask_secrets(text) == text
+
+
+@pytest.mark.parametrize(
+    ("text", "masked"),
+    [
+        ("card 4111 1111 1111 1111, thanks", "card [secret], thanks"),
+        ("my PIN is 4821", "my PIN is [secret]"),
+        ("my password is swordfish.", "my password is [secret]."),
+    ],
+)
+def test_what_people_type_in_prose_is_masked(text, masked):
+    assert mask_secrets(text) == masked

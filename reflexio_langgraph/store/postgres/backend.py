@@ -46,8 +46,9 @@ class PostgresBackend(Backend):
 
     @contextlib.contextmanager
     def snapshot(self) -> Iterator[Read]:
-        with self._server.connection() as connection, connection.transaction():
-            connection.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY")
+        with self._server.connection(
+            begin="ISOLATION LEVEL REPEATABLE READ READ ONLY"
+        ) as connection:
             yield partial(_rows, connection)
 
     def execute(self, sql: str, parameters: Sequence[Any] = ()) -> None:
@@ -218,7 +219,9 @@ class PostgresBackend(Backend):
             "FROM reflexio_revisions AS r WHERE NOT EXISTS (SELECT FROM reflexio_items AS i "
             "WHERE i.namespace = r.namespace) FOR UPDATE SKIP LOCKED)"
         )
-        self.execute("VACUUM (SKIP_LOCKED) reflexio_items, reflexio_keywords, reflexio_revisions")
+        with self._server.connection(writing=True, begin=None) as connection:
+            tables = "reflexio_items, reflexio_keywords, reflexio_revisions"
+            connection.execute(f"VACUUM (SKIP_LOCKED) {tables}")
 
     def describe(self) -> dict[str, Any]:
         [(server, pgvector, schema, size)] = self.read(

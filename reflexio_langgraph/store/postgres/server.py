@@ -1,9 +1,11 @@
 """A PostgreSQL server: connecting and migrating, and turning its faults into our errors."""
 
 import contextlib
+import random
 import re
 import selectors
 import struct
+import time
 from collections.abc import Iterator
 from typing import Any
 
@@ -47,6 +49,9 @@ _SETTINGS = {
     "hnsw.iterative_scan": "relaxed_order",
     "hnsw.ef_search": "100",  # Set by benchmarks/store_postgres.py (recall).
 }
+_READ_COMMITTED = "ISOLATION LEVEL READ COMMITTED"
+_AT_THE_LIMIT = re.compile("too many|connection slots|no more connections|max client", re.I)
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.01, 0.25
 _Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
 
 
@@ -59,22 +64,35 @@ class Server:
             if part in self._options
         )
         self._create = create
+        self._local_settings = ""
         self._timeout = timeout
         # Apart, so that writers waiting for a lock cannot use up the readers' connections.
         self._readers = Pool(self._connect, size=pool_size, timeout=timeout)
         self._writers = Pool(self._connect, size=pool_size, timeout=timeout)
 
     @contextlib.contextmanager
-    def connection(self, *, writing: bool = False) -> Iterator[Connection]:
+    def connection(self, *, writing: bool = False, begin: str | None = "") -> Iterator[Connection]:
+        """A connection with our settings.
+
+        Args:
+            begin: The mode of a transaction to run in. With "", there is one only behind a pooler.
+                With `None` there is never one.
+        """
         pool = self._writers if writing else self._readers
         try:
-            connection = pool.take()
-            if _hung_up(connection):
-                pool.reset()
-                pool.give(connection)
-                connection = pool.take()
+            connection = self._take(pool)
             try:
-                yield connection
+                local = self._local_settings
+                has_transaction = begin is not None and bool(begin or local)
+                if has_transaction:
+                    connection.execute(f"BEGIN {begin or _READ_COMMITTED}; {local}", prepare=False)
+                try:
+                    yield connection
+                except BaseException:
+                    with contextlib.suppress(psycopg.Error):
+                        connection.rollback()
+                    raise
+                connection.commit()
             finally:
                 if connection.pgconn.transaction_status != TransactionStatus.IDLE:
                     pool.reset()
@@ -88,6 +106,24 @@ class Server:
     def close(self) -> None:
         self._readers.close()
         self._writers.close()
+
+    def _take(self, pool: Pool[Connection]) -> Connection:
+        """At the server's limit, wait for a connection of our own to come free."""
+        deadline, pause = time.monotonic() + self._timeout, _FIRST_PAUSE
+        while True:
+            try:
+                connection = pool.take()
+            except psycopg.OperationalError as error:
+                if not _AT_THE_LIMIT.search(str(error)) or time.monotonic() >= deadline:
+                    raise
+                if not pool.connections():  # The other pool may hold all that we are allowed.
+                    (self._readers if pool is self._writers else self._writers).reset()
+                time.sleep(random.uniform(0, pause := min(2 * pause, _LONGEST_PAUSE)))
+                continue
+            if not _hung_up(connection):
+                return connection
+            pool.reset()
+            pool.give(connection)
 
     def _fault(self, error: psycopg.Error, writing: bool) -> ReflexioError:
         cause = " ".join((error.diag.message_primary or str(error)).split())
@@ -109,29 +145,43 @@ class Server:
     def _connect(self) -> Connection:
         connection = psycopg.connect(autocommit=True, **{**_CONNECTION_DEFAULTS, **self._options})
         try:
-            settings = {**_SETTINGS, "lock_timeout": str(max(1, round(self._timeout * 1000)))}
-            connection.execute(
-                "SELECT set_config(key, value, false) FROM unnest(%s::text[], %s::text[]) "
-                "AS setting (key, value)",
-                (list(settings), list(settings.values())),
+            # A pooler answers for many server processes, and so under a number of its own.
+            [(process, schema, path)] = connection.execute(
+                "SELECT pg_backend_pid(), current_schema(), current_setting('search_path')"
             )
-            self._migrate(connection)
-            _adapt_vectors(connection)
+            if schema is None:
+                raise StoreError(
+                    f"{self.location} has no usable schema on its search path, {path}. Create the "
+                    "schema and grant this user its use, or name the one that holds the store."
+                )
+            is_pooled = process != connection.info.backend_pid
+            if is_pooled:
+                connection.prepare_threshold = None
+            settings = {**_SETTINGS, "lock_timeout": str(max(1, round(self._timeout * 1000)))}
+            with connection.transaction():
+                connection.execute(f"SET TRANSACTION {_READ_COMMITTED}")
+                connection.execute(_setting("LOCAL", {"lock_timeout": settings["lock_timeout"]}))
+                path = self._migrate(connection)
+                _adapt_vectors(connection)
+            if is_pooled:  # There, a session's settings would reach other clients, and not us.
+                self._local_settings = _setting("LOCAL", settings, path)
+            else:
+                connection.execute(_setting("SESSION", settings, path))
         except BaseException:
             connection.close()
             raise
         return connection
 
-    def _migrate(self, connection: Connection) -> None:
+    def _migrate(self, connection: Connection) -> str:
+        """Bring the tables up to date, and return the search path that finds them and pgvector."""
         if not self._due(connection):
-            self._find_pgvector(connection)
-            return
-        with connection.transaction():
-            connection.execute("SELECT pg_advisory_xact_lock(%s)", (_MIGRATION_LOCK,))
-            self._find_pgvector(connection)
-            for version, script in self._due(connection):
-                connection.execute(script)
-                connection.execute("UPDATE reflexio_meta SET format = %s", (version,))
+            return self._find_pgvector(connection)
+        connection.execute("SELECT pg_advisory_xact_lock(%s)", (_MIGRATION_LOCK,))
+        path = self._find_pgvector(connection)
+        for version, script in self._due(connection):
+            connection.execute(script)
+            connection.execute("UPDATE reflexio_meta SET format = %s", (version,))
+        return path
 
     def _due(self, connection: Connection) -> list[tuple[int, str]]:
         version = 0
@@ -144,15 +194,18 @@ class Server:
             raise StoreError(f"{self.location} holds no store. Check the URL.")
         return migrations_after(version, __package__, self.location)
 
-    def _find_pgvector(self, connection: Connection) -> None:
+    def _find_pgvector(self, connection: Connection) -> str:
         """Put the extension's schema on the search path, installing it if need be."""
         find = (
             "SELECT extversion, set_config('search_path', current_setting('search_path') || ', ' "
-            "|| extnamespace::regnamespace::text, false) FROM pg_extension WHERE extname = 'vector'"
+            "|| extnamespace::regnamespace::text, true) FROM pg_extension WHERE extname = 'vector'"
         )
         if not (found := connection.execute(find).fetchall()):
-            with contextlib.suppress(
-                errors.InsufficientPrivilege, errors.FeatureNotSupported, errors.UndefinedFile
+            with (
+                contextlib.suppress(
+                    errors.InsufficientPrivilege, errors.FeatureNotSupported, errors.UndefinedFile
+                ),
+                connection.transaction(),
             ):
                 connection.execute("CREATE EXTENSION vector")
                 found = connection.execute(find).fetchall()
@@ -162,13 +215,19 @@ class Server:
                 "have an administrator run CREATE EXTENSION vector (or ALTER EXTENSION vector "
                 "UPDATE) in this database."
             )
+        return str(found[0][1])
+
+
+def _setting(scope: str, settings: dict[str, str], path: str | None = None) -> str:
+    statements = [f"SET {scope} {name} = '{value}'" for name, value in settings.items()]
+    return "; ".join([*statements, *([f"SET {scope} search_path = {path}"] if path else [])])
 
 
 def _options(url: str) -> dict[str, Any]:
     # libpq quotes what it cannot parse, and reads part of a password with a bare @ or / as the
     # host or the database, where errors would show it.
     with contextlib.suppress(psycopg.Error, UnicodeError):
-        options = conninfo_to_dict(url)
+        options = conninfo_to_dict(re.sub(r"^(\w+)\+\w+://", r"\1://", url))
         if not any("@" in str(options.get(part, "")) for part in ("host", "port", "dbname")):
             return options
     raise ConfigurationError(

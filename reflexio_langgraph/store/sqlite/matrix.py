@@ -5,8 +5,8 @@ quarter of the size, with its rounding error. That copy rules out the rows that 
 be among the best, and the rest are scored in full. The result is exact.
 """
 
+import numkong
 import numpy as np
-import simsimd
 from numpy.typing import NDArray
 
 from reflexio_langgraph.store.embedding import Vectors
@@ -64,7 +64,7 @@ class Matrix:
     def _shortlist(self, query: Vectors, limit: int, among: list[int] | None) -> Ids:
         code, step, error = _rounded(query[np.newaxis])
         rough = np.empty((1, self.rows), np.float32)
-        simsimd.cdist(code, self._codes[: self.rows], "dot", out=rough)
+        numkong.cdist(code, self._codes[: self.rows], "dot", out=rough)
         scores = rough[0] * self._steps[: self.rows] * step
         rows = None if among is None else self._rows_of(among)
         owners = self._owners[: self.rows]
