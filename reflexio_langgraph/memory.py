@@ -381,7 +381,7 @@ class Reflexio:
     @property
     def review(self) -> governance.Review:
         """What a person decides: candidates, conflicts, edits, history and rollback."""
-        return governance.Review(self._context)
+        return governance.Review(self._context, nodes.player)
 
     def forget(self, user_id: str) -> int:
         """Erase a user from every agent of the tenant. Returns how many records went."""

@@ -120,7 +120,8 @@ def show(
     with options.open() as memory:
         kind, found = find(memory, record, "lesson", "run")
         if kind == "run":
-            (output.emit if options.json else views.run)(memory.run(found))
+            about = memory.review.run(found)
+            output.emit(about.run) if options.json else views.run(about)
             return
         dossier, events = memory.review.dossier(found), memory.review.history(found)
     if options.json:

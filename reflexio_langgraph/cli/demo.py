@@ -11,6 +11,7 @@ from reflexio_langgraph.cli.options import Options
 
 if TYPE_CHECKING:
     from reflexio_langgraph.memory import Reflexio
+    from reflexio_langgraph.records import Run
 
 _STAND_IN = (
     "The actor is a scripted stand-in, not a model: it acts only on what is in its prompt, so it\n"
@@ -51,7 +52,17 @@ def _play(show: "_Show", memory: "Reflexio") -> None:
     for candidate in candidates:
         show.line("candidate", candidate.do)
     show.chat("dave", "Please book a flight to Vienna.")
-    show.scene("5. A person edits and approves it, and Dave gets it without a correction")
+    show.scene("5. Past requests are run again, without it and with it")
+    for candidate in candidates:
+        replay = memory.review.replay(
+            candidate.id, show.agent, evaluator=_books_refundable, limit=4
+        )
+        for each in replay.comparisons[:1]:
+            show.line("request", each.request)
+            show.line("without", each.without.answer)
+            show.line("with", each.with_lesson.answer)
+        show.line("replay", str(replay))
+    show.scene("6. A person edits and approves it, and Dave gets it without a correction")
     for candidate in candidates:
         playbook = memory.review.approve(
             candidate.id,
@@ -64,11 +75,15 @@ def _play(show: "_Show", memory: "Reflexio") -> None:
     show.chat("dave", "Can you find me a flight to Dublin?")
 
 
+def _books_refundable(run: "Run") -> bool:
+    return "refundable" in run.answer
+
+
 class _Show:
     """Talks to the agent, and reports what really happened."""
 
     def __init__(self, memory: "Reflexio", agent: Any, *, quiet: bool) -> None:
-        self._memory, self._agent, self._quiet = memory, agent, quiet
+        self._memory, self.agent, self._quiet = memory, agent, quiet
         self.lines: list[dict[str, str]] = []
 
     def scene(self, title: str) -> None:
@@ -87,7 +102,7 @@ class _Show:
         config = {"configurable": {"thread_id": f"thread-{len(self.lines)}", "user_id": user}}
         for text in turns:
             self.line(user, text)
-            answer = self._agent.invoke({"messages": [("user", text)]}, config)["messages"][-1]
+            answer = self.agent.invoke({"messages": [("user", text)]}, config)["messages"][-1]
             self._memory.flush()
             run = self._memory.runs(user_id=user, limit=1)[0]
             for given in run.given:

@@ -1,7 +1,7 @@
 """What a person decides: candidates, conflicts, edits and rollback."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from reflexio_langgraph.cli import output, values, views
-from reflexio_langgraph.cli.options import By, LessonId, Options, Yes
+from reflexio_langgraph.cli.options import By, LessonId, Limit, Model, Options, Yes
 from reflexio_langgraph.cli.output import brief, short
 from reflexio_langgraph.cli.teach import Do, Examples, When
 
@@ -36,8 +36,9 @@ def review(options: Options) -> None:
         return
     for lesson in (*candidates, *flagged):
         what = "flagged" if lesson in flagged else f"candidate {lesson.kind}"
-        users = {each.user_id for each in lesson.evidence if each.user_id}
-        support = f"{output.count(len(users), 'user')} for, {len(lesson.dissent)} against"
+        users = len({each.user_id for each in lesson.evidence if each.user_id})
+        users = users if lesson.kind == "skill" else len(lesson.supporters)
+        support = f"{output.count(users, 'user')} for, {len(lesson.dissent)} against"
         output.heading(f"{short(lesson.id)}  {what}, version {lesson.version}")
         output.fields(
             {
@@ -57,13 +58,75 @@ def review(options: Options) -> None:
         output.say(f"{output.count(len(disputed), 'open conflict')}: see `conflicts`.")
 
 
+def themes(options: Options, limit: Limit = 10) -> None:
+    """List different users' lessons about similar situations, largest group first."""
+    with options.open() as memory:
+        found = values.at_most(memory.review.themes(), limit)
+    if options.json:
+        output.emit(found)
+        return
+    for theme in found:
+        output.heading(f"{output.count(theme.users, 'user')}: {brief(theme.when)}")
+        views.lessons(theme.lessons, owners=True)
+    if found:
+        output.note("\nMerge those that agree with `propose --supporter ID --supporter ID …`.")
+    else:
+        output.say("No two users have lessons about similar situations.")
+
+
 def propose(
-    options: Options, when: When, do: Do, by: By, examples: Examples = None, reason: Reason = None
+    options: Options,
+    when: When,
+    do: Do,
+    by: By,
+    examples: Examples = None,
+    reason: Reason = None,
+    supporters: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--supporter", metavar="ID", help="A user's lesson that agrees. Repeat for more."
+        ),
+    ] = None,
 ) -> None:
     """Propose a playbook. Nobody gets it until it is approved."""
+    from reflexio_langgraph.cli.opening import full_id
+
     with options.open(create=True) as memory:
-        lesson = memory.review.propose(when, do, by=by, examples=examples or (), reason=reason)
+        ids = [full_id(memory, each) for each in supporters or ()]
+        lesson = memory.review.propose(
+            when, do, by=by, examples=examples or (), reason=reason, supporters=ids
+        )
     _report(options, "Proposed", lesson)
+
+
+def replay(
+    options: Options,
+    lesson: LessonId,
+    graph: Annotated[str, typer.Option(metavar="MODULE:NAME", help="Your compiled graph.")],
+    limit: Annotated[int, typer.Option(min=1, help="The most requests. Each runs twice.")] = 20,
+    when: NewWhen = None,
+    do: NewDo = None,
+    model: Model = None,
+) -> None:
+    """Run past requests with and without a lesson. This really calls the graph's tools."""
+    from reflexio_langgraph.cli.opening import full_id, load_object
+
+    with options.open(model=model) as memory, ExitStack() as shown:
+        bars: list[Callable[[int], None]] = []
+
+        def progress(done: int, total: int) -> None:
+            bars[:] = bars or [shown.enter_context(output.bar("Replaying", total))]
+            bars[0](min(done, 1))
+
+        result = memory.review.replay(
+            full_id(memory, lesson),
+            load_object(graph),
+            limit=limit,
+            when=when,
+            do=do,
+            progress=progress,
+        )
+    output.emit(result) if options.json else views.replay(result)
 
 
 def approve(
@@ -110,9 +173,18 @@ def reject(
 def retire(
     options: Options, lesson: LessonId, by: By, version: Version = None, reason: Reason = None
 ) -> None:
-    """Stop giving a lesson or a playbook. `rollback` undoes it."""
+    """Stop giving a lesson or a playbook. `restore` undoes it."""
     with _deciding(options, lesson) as (decide, lesson_id):
         _report(options, "Retired", decide.retire(lesson_id, by=by, version=version, reason=reason))
+
+
+def restore(
+    options: Options, lesson: LessonId, by: By, version: Version = None, reason: Reason = None
+) -> None:
+    """Serve a retired lesson again, or make a rejected one a candidate again."""
+    with _deciding(options, lesson) as (decide, lesson_id):
+        restored = decide.restore(lesson_id, by=by, version=version, reason=reason)
+    _report(options, "Restored", restored)
 
 
 def edit(
@@ -175,6 +247,7 @@ def resolve(
             metavar="LESSON=WHEN", help="Keep both, with a narrower situation. Repeat for each."
         ),
     ] = None,
+    both: Annotated[bool, typer.Option("--both", help="Keep both, as they are.")] = False,
     when: Annotated[str | None, typer.Option(help="Replace both: the situation.")] = None,
     do: Annotated[str | None, typer.Option(help="Replace both: the advice.")] = None,
     reason: Reason = None,
@@ -185,16 +258,19 @@ def resolve(
     narrower = values.pairs("--narrow", narrow)
     with options.open() as memory:
         conflict_id = full_id(memory, conflict, "conflict")
-        memory.review.resolve(
+        kept = memory.review.resolve(
             conflict_id,
             by=by,
             keep=keep and full_id(memory, keep),
-            narrow={full_id(memory, each): text for each, text in narrower.items()} or None,
+            narrow={full_id(memory, each): text for each, text in narrower.items()}
+            if narrower or both
+            else None,
             when=when,
             do=do,
             reason=reason,
         )
-    options.report({"resolved": conflict_id}, f"Resolved {short(conflict_id)}.")
+    holding = "Both now hold." if len(kept) > 1 else f"Only {short(kept[0].id)} now holds."
+    options.report({"resolved": conflict_id}, f"Resolved {short(conflict_id)}. {holding}")
 
 
 def rollback(

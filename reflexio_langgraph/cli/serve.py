@@ -25,11 +25,19 @@ def serve(
         list[str] | None, typer.Option(help="A name that clients reach it by. Repeat for more.")
     ] = None,
     model: Model = None,
+    graph: Annotated[
+        str | None,
+        typer.Option(
+            metavar="MODULE:NAME", help="A graph to try candidates on. Its tools really run."
+        ),
+    ] = None,
 ) -> None:
     """Serve the review page and the HTTP API.
 
     Tokens come from REFLEXIO_TOKEN and REFLEXIO_AGENT_TOKEN, or are made and printed at start.
     """
+    from reflexio_langgraph.cli.opening import load_object
+
     variables = {"token": "REFLEXIO_TOKEN", "agent_token": "REFLEXIO_AGENT_TOKEN"}
     given = {name: os.environ.get(variable) for name, variable in variables.items()}
     # Only tokens made here are printed: a service's output is often kept as a log.
@@ -55,6 +63,7 @@ def serve(
             agent_token=given["agent_token"] or made["agent_token"],
             reviewer=by,
             allowed_hosts=[host, *(allow_host or ())],
+            graph=load_object(graph) if graph else None,
         )
         server.serve(app, host=host, port=port, on_listening=announce)
 

@@ -8,7 +8,8 @@ from reflexio_langgraph.cli import output
 from reflexio_langgraph.cli.output import brief, short
 
 if TYPE_CHECKING:
-    from reflexio_langgraph.governance import Dossier
+    from reflexio_langgraph.governance import Dossier, Replay, RunDossier
+    from reflexio_langgraph.governance.replays import Attempt
     from reflexio_langgraph.records import Event, Lesson, Message, Recall, Run, Verdict
 
 _ROWS_OF_A_KIND = 10
@@ -74,7 +75,7 @@ def explanations(recall: "Recall") -> None:
     output.heading("Why")
     output.fields({"Query": recall.query, "Result": recall.reason, "Floor": recall.floor})
     for each in recall.explanations:
-        parts = each.model_dump(exclude={"lesson", "agent", "given", "reason"})
+        parts = each.model_dump(exclude={"lesson", "agent", "given", "reason", "rule"})
         terms = " ".join(f"{value:+.3f} {name}" for name, value in parts.items() if value)
         output.heading(f"{short(each.lesson.id)}  {'given' if each.given else 'left out'}")
         output.fields(
@@ -93,6 +94,7 @@ def dossier(found: "Dossier", history: Sequence["Event"]) -> None:
             "Lesson": lesson.id,
             "When": lesson.when,
             "Do": lesson.do,
+            "Also matches": found.wordings[1:],
             "Cause": lesson.cause,
             "Expected": lesson.expected,
             "User": owner(lesson),
@@ -107,6 +109,7 @@ def dossier(found: "Dossier", history: Sequence["Event"]) -> None:
             "Conflicts with": [*map(short, lesson.conflicts)],
             "Runs": f"{outcomes.given} given, {outcomes.passed} passed, {outcomes.failed} failed",
             "Lift": found.lift,
+            "Replay": found.replay and f"{found.replay}{' (stale)' * found.replay.stale}",
         }
     )
     if _section("Evidence", len(lesson.evidence)):
@@ -117,7 +120,14 @@ def dossier(found: "Dossier", history: Sequence["Event"]) -> None:
                 for each in lesson.evidence[-_ROWS_OF_A_KIND:]
             ),
         )
-    for title, related in (("Supporters", found.supporters), ("Dissent", found.dissent)):
+    groups = {
+        "Supporters": found.supporters,
+        "Dissent": found.dissent,
+        "Stands in for, as they say no more": found.replaces,
+        "Hides, unless it is a default": found.outranks,
+        "Contradicts": found.contradicts,
+    }
+    for title, related in groups.items():
         if _section(title, len(related)):
             lessons(related[:_ROWS_OF_A_KIND], owners=True)
     reach = f"Fits these of {output.count(found.runs_checked, 'past request')}"
@@ -136,7 +146,32 @@ def dossier(found: "Dossier", history: Sequence["Event"]) -> None:
         events(history[-_ROWS_OF_A_KIND:])
 
 
-def run(shown: "Run") -> None:
+def replay(result: "Replay") -> None:
+    for each in result.comparisons:
+        output.heading(
+            f"{each.change}{'' if each.fits else ', and would not get it'}: {brief(each.request)}"
+        )
+        output.table(
+            ("", "Without it", "With it"),
+            zip(
+                ("Answer", "Calls", "Steps", "Tokens", "Verdict"),
+                _attempt(each.without),
+                _attempt(each.with_lesson),
+                strict=True,
+            ),
+        )
+        if each.reason:
+            output.say(each.reason)
+    output.say(f"\n{result}")
+
+
+def _attempt(attempt: "Attempt") -> tuple[object, ...]:
+    said = brief(attempt.error or attempt.answer, _TOOL_RESULT_CHARS)
+    return said, attempt.tool_calls, attempt.steps, attempt.tokens, outcome(attempt.verdict)
+
+
+def run(found: "RunDossier") -> None:
+    shown = found.run
     output.fields(
         {
             "Run": shown.id,
@@ -147,13 +182,26 @@ def run(shown: "Run") -> None:
             "Error": shown.error,
             "Verdict": outcome(shown.verdict),
             "Reason": shown.verdict and shown.verdict.reason,
-            "Given": [short(each.lesson_id) for each in shown.given if not each.withheld],
-            "Withheld": [short(each.lesson_id) for each in shown.given if each.withheld],
-            "Taught": [*map(short, shown.taught)],
+            "Learning": "pending" if found.pending else None,
             "Comments": [each.comment for each in shown.remarks if each.comment],
             "Expert": [each.expert for each in shown.remarks if each.expert],
+            "The expert’s answer": found.expert_note,
         }
     )
+    if _section("Given", len(found.received)):
+        output.table(
+            ("Id", "To", "As it then read"),
+            (
+                (
+                    short(each.given.lesson_id),
+                    "withheld" if each.given.withheld else each.given.nodes,
+                    brief(each.lesson.do) if each.lesson else "(deleted)",
+                )
+                for each in found.received
+            ),
+        )
+    if _section("Taught", len(found.taught)):
+        lessons(found.taught)
     output.heading("Conversation")
     output.fields([line for message in shown.messages for line in _lines(message)])
 

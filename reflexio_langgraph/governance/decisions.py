@@ -8,7 +8,7 @@ from reflexio_langgraph.errors import InputError, NotFoundError, StaleVersionErr
 from reflexio_langgraph.governance.comparison import Comparer
 from reflexio_langgraph.governance.conflicts import close_conflicts
 from reflexio_langgraph.governance.lifecycle import deactivate, queue_recount
-from reflexio_langgraph.governance.neighbours import current, without
+from reflexio_langgraph.governance.neighbours import current, has_expired, without
 from reflexio_langgraph.governance.precedence import (
     confront_playbooks,
     defer_to_playbooks,
@@ -18,7 +18,7 @@ from reflexio_langgraph.governance.precedence import (
 from reflexio_langgraph.governance.support import counts, recount, replaced_by
 from reflexio_langgraph.governance.wording import gather_wordings
 from reflexio_langgraph.ledger import Transaction
-from reflexio_langgraph.limits import check_id
+from reflexio_langgraph.limits import check_id, check_lesson_text, clip
 from reflexio_langgraph.records import Conflict, Evidence, Lesson, Status
 
 
@@ -56,6 +56,26 @@ def propose(
     return put_in_force(ctx, tx, counted, "proposed", decision)
 
 
+def as_typed(ctx: Context, name: str, text: str) -> str:
+    """A reviewer's text, provided that it can be stored without a change."""
+    text = check_lesson_text(name, text)
+    if (cleaned := ctx.clean(text)) != text:
+        raise InputError(
+            f"The {name} holds what looks like a credential, or what the application redacts, and "
+            f"would be stored as “{clip(cleaned, 300)}”. Nothing was saved. Leave that part out."
+        )
+    return text
+
+
+def rewritten(lesson: Lesson, texts: Mapping[str, str]) -> Lesson:
+    """A lesson in a person's words. Its wordings would go on matching its old situation."""
+    if texts.get("when", lesson.when) != lesson.when:
+        lesson = lesson.replace(wordings=())
+    if texts.get("do", lesson.do) != lesson.do:
+        lesson = lesson.replace(reworded=False)
+    return lesson.replace(**texts)
+
+
 def approve(ctx: Context, tx: Transaction, lesson: Lesson, decision: Decision) -> Lesson:
     for old in current(tx, filter(None, [lesson.revises])):
         if old.status == "active":
@@ -76,9 +96,22 @@ def dismiss(
     return deactivate(ctx, tx, weighed, status, by=decision.by, reason=decision.reason)
 
 
+def restore(ctx: Context, tx: Transaction, lesson: Lesson, decision: Decision) -> Lesson:
+    if lesson.status not in ("retired", "rejected"):
+        raise InputError(
+            f"Lesson {lesson.id} is {lesson.status}, and only a retired or rejected one can be "
+            "restored. A rollback undoes any other change."
+        )
+    restored = lesson.replace(
+        status="active" if lesson.status == "retired" else "candidate",
+        expires_at=None if has_expired(lesson) else lesson.expires_at,
+    )
+    return put_in_force(ctx, tx, restored, "restored", decision)
+
+
 def edit(ctx: Context, tx: Transaction, lesson: Lesson, decision: Decision) -> Lesson:
     """Save a person's text. They have looked at the lesson, so its flags are answered."""
-    edited = _vouched_for(lesson).replace(flags=())
+    edited = vouched_for(lesson).replace(flags=())
     comparer = Comparer(ctx)
     if not any(comparer.relate(edited, rival).clashes for rival in current(tx, lesson.conflicts)):
         edited = close_conflicts(tx, edited, by=decision.by)
@@ -97,6 +130,7 @@ def put_in_force(
         lesson = lesson.replace(parts=replaced_by(ctx, lesson, current(tx, lesson.supporters)))
     if lesson.status == "candidate":
         lesson = flag_contradiction(ctx, lesson)
+    _remember_wordings(ctx, tx, lesson)
     lesson = tx.save_lesson(lesson, action, by=decision.by, reason=decision.reason)
     if lesson.shared and lesson.status == "active":
         impose_on_nearest(ctx, tx, lesson)
@@ -106,11 +140,18 @@ def put_in_force(
 
 
 def keep_one(
-    ctx: Context, tx: Transaction, conflict: Conflict, kept_id: str, decision: Decision
+    ctx: Context,
+    tx: Transaction,
+    conflict: Conflict,
+    kept_id: str,
+    texts: Mapping[str, str],
+    decision: Decision,
 ) -> Lesson:
     _check_party(conflict, kept_id)
     (other_id,) = without(conflict.lesson_ids, kept_id)
     dismiss(ctx, tx, seen(tx, other_id).replace(superseded_by=kept_id), "superseded", decision)
+    if texts:
+        return edit(ctx, tx, rewritten(seen(tx, kept_id), texts), decision)
     return put_in_force(ctx, tx, _upheld(seen(tx, kept_id)), "upheld", decision)
 
 
@@ -129,17 +170,56 @@ def keep_both(
         lesson = lesson.replace(
             conflicts=without(lesson.conflicts, other_id), coexists=(*lesson.coexists, other_id)
         )
-        if lesson_id in narrow:  # Its old wordings would go on finding it for the wider situation.
-            lesson = lesson.replace(when=narrow[lesson_id], wordings=(), standing=False)
-        put_in_force(ctx, tx, lesson, "narrowed" if lesson_id in narrow else "upheld", decision)
+        if narrow.get(lesson_id, lesson.when) == lesson.when:
+            put_in_force(ctx, tx, lesson, "upheld", decision)
+        else:
+            narrowed = rewritten(lesson, {"when": narrow[lesson_id]}).replace(standing=False)
+            put_in_force(ctx, tx, narrowed, "narrowed", decision)
+
+
+def replace_both(
+    ctx: Context, tx: Transaction, conflict: Conflict, texts: Mapping[str, str], decision: Decision
+) -> Lesson:
+    """Write a new lesson that supersedes both. What `texts` leaves out is the later lesson's."""
+    earlier, later = (seen(tx, each) for each in conflict.lesson_ids)
+    worded = rewritten(later, texts)
+    in_use = {worded.when, worded.do, *worded.wordings}
+    versions = earlier.agent_versions and later.agent_versions
+    written = Lesson(
+        **worded.model_dump(include={"kind", "when", "do", "wordings", "topic", "user_id"}),
+        source="operator",
+        standing=earlier.standing and later.standing,
+        overridable=earlier.overridable and later.overridable,
+        agent_versions=versions and tuple(dict.fromkeys((*earlier.agent_versions, *versions))),
+        tags=tuple(dict.fromkeys((*earlier.tags, *later.tags))),
+        loans=tuple(loan for loan in (*earlier.loans, *later.loans) if loan.text in in_use),
+    )
+    for lesson_id in conflict.lesson_ids:
+        replaced = seen(tx, lesson_id).replace(superseded_by=written.id)
+        dismiss(ctx, tx, replaced, "superseded", decision)
+    return put_in_force(ctx, tx, vouched_for(written), "written", decision)
+
+
+def _remember_wordings(ctx: Context, tx: Transaction, lesson: Lesson) -> None:
+    """Before a lesson's situation changes, leave its wordings in its history for a rollback.
+
+    Not those that users lent to a shared lesson, which must stay where erasure finds them.
+    """
+    stored = tx.lesson(lesson.id)
+    if stored is None or stored.when == lesson.when:
+        return
+    own = without(stored.wordings, *(loan.text for loan in stored.loans))
+    for event in ctx.ledger.events(lesson.id)[-1:]:
+        if own and event.lesson and event.lesson.when == stored.when:
+            tx.put_event(event.replace(lesson=event.lesson.replace(wordings=own)))
 
 
 def _upheld(lesson: Lesson) -> Lesson:
     """A user's own wish stays theirs to change."""
-    return lesson if lesson.source == "user" else _vouched_for(lesson)
+    return lesson if lesson.source == "user" else vouched_for(lesson)
 
 
-def _vouched_for(lesson: Lesson) -> Lesson:
+def vouched_for(lesson: Lesson) -> Lesson:
     """With a person behind it, no check overturns it and no trial withholds it."""
     if lesson.shared:
         return lesson

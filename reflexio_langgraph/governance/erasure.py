@@ -12,6 +12,7 @@ from functools import partial
 from reflexio_langgraph.context import Context
 from reflexio_langgraph.governance.conflicts import close_conflicts, conflict_id
 from reflexio_langgraph.governance.neighbours import LEARNING, current, without
+from reflexio_langgraph.governance.replays import prune_replays
 from reflexio_langgraph.governance.retention import in_batches
 from reflexio_langgraph.governance.support import recount, save_recount
 from reflexio_langgraph.governance.wording import word
@@ -41,6 +42,7 @@ def forget(ctx: Context, user_id: str) -> int:
         decided = agent.ledger.find_events({"by": {"$ne": LEARNING}})
         named = {each.lesson_id for each in decided if user_id in f"{each.by} {each.reason}"}
         in_batches(agent.ledger, named, partial(_unsign, agent, user_id))
+        prune_replays(agent.ledger)
         agent.ledger.transact(lambda tx: tx.remove_guard(user_id))
         add_up(agent.ledger)
     queue, theirs = Queue(ctx.ledger.store), {"user_id": user_id}

@@ -11,6 +11,7 @@ from typing import TypeVar
 from reflexio_langgraph.context import Context
 from reflexio_langgraph.governance.lifecycle import deactivate
 from reflexio_langgraph.governance.neighbours import LEARNING
+from reflexio_langgraph.governance.replays import prune_replays
 from reflexio_langgraph.ledger import Ledger, Transaction
 from reflexio_langgraph.records import Lesson, RunSummary, Thread, now, strength
 from reflexio_langgraph.retrieval import utility
@@ -32,6 +33,7 @@ def sweep(ctx: Context) -> None:
         in_batches(ledger, old, partial(_expire_run, cutoff))
         idle = (thread for thread in ledger.threads() if thread.updated_at < cutoff)
         in_batches(ledger, idle, _expire_thread)
+        prune_replays(ledger)
     ledger.transact(Transaction.expire_erasures)
     doubtful = [
         ledger.everyones().lessons({"source": "judge"}),

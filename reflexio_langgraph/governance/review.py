@@ -3,14 +3,22 @@
 from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
 from functools import partial
-from typing import TypeVar, get_args
+from typing import Any, TypeVar, get_args
 
 from reflexio_langgraph.context import Context
-from reflexio_langgraph.errors import InputError, NotFoundError
+from reflexio_langgraph.errors import ConfigurationError, InputError, NotFoundError
 from reflexio_langgraph.governance import decisions
+from reflexio_langgraph.governance.answers import replace_answer
+from reflexio_langgraph.governance.browsing import Browser
 from reflexio_langgraph.governance.consolidation import MAX_WORDINGS
-from reflexio_langgraph.governance.decisions import Decision, seen
-from reflexio_langgraph.governance.dossier import Dossier, compile_dossier
+from reflexio_langgraph.governance.decisions import Decision, as_typed, rewritten, seen
+from reflexio_langgraph.governance.dossier import (
+    Dossier,
+    RunDossier,
+    compile_dossier,
+    compile_run_dossier,
+    seen_run,
+)
 from reflexio_langgraph.governance.erasure import (
     delete_lesson,
     has_orphans,
@@ -18,12 +26,14 @@ from reflexio_langgraph.governance.erasure import (
     unquote,
     unquote_erased,
 )
+from reflexio_langgraph.governance.replay import MakePlayer, Prepare, Progress, replay
+from reflexio_langgraph.governance.replays import Replay, drop_replay, prune_replays
 from reflexio_langgraph.governance.retention import in_batches
 from reflexio_langgraph.governance.rollback import roll_back_lesson, roll_back_playbooks
 from reflexio_langgraph.governance.themes import Theme, find_themes
 from reflexio_langgraph.ledger import Transaction
-from reflexio_langgraph.limits import check_id, check_lesson_text
-from reflexio_langgraph.records import Conflict, Event, Kind, Lesson, Status
+from reflexio_langgraph.limits import check_id
+from reflexio_langgraph.records import Conflict, Event, Kind, Lesson, Run, Status
 
 T = TypeVar("T")
 
@@ -32,11 +42,14 @@ class Review:
     """Every decision records who made it (`by`) and why (`reason`).
 
     Pass the `version` that the reviewer saw: if the lesson has changed since, the decision is
-    refused with `StaleVersionError`. An unknown id raises `NotFoundError`.
+    refused with `StaleVersionError`. An unknown id raises `NotFoundError`. Text is stored as it
+    was typed: if it would be masked or redacted, the decision is refused with `InputError`.
     """
 
-    def __init__(self, ctx: Context) -> None:
-        self._ctx = ctx
+    def __init__(self, ctx: Context, player: MakePlayer | None = None) -> None:
+        self._ctx, self._player = ctx, player
+        self.browse = Browser(ctx)
+        """Listings and searches for the command line and the review page."""
 
     def candidates(self) -> list[Lesson]:
         """What awaits a decision, best supported first."""
@@ -60,8 +73,44 @@ class Review:
         return self._ctx.ledger.transact(lambda tx: seen(tx, id))
 
     def dossier(self, id: str) -> Dossier:
-        """A lesson's supporters and dissent, the runs behind it, and the runs it fits."""
+        """A lesson's support and dissent, what approval does, its runs, and its last replay."""
         return compile_dossier(self._ctx, self.get(id))
+
+    def run(self, run_id: str) -> RunDossier:
+        """A run with its lessons as they read then, what it taught, and what is still queued."""
+        return compile_run_dossier(self._ctx, seen_run(self._ctx.ledger, run_id))
+
+    def replay(
+        self,
+        id: str,
+        graph: Any,
+        *,
+        evaluator: Callable[[Run], Any] | None = None,
+        limit: int = 20,
+        when: str | None = None,
+        do: str | None = None,
+        prepare: Prepare | None = None,
+        progress: Progress | None = None,
+    ) -> Replay:
+        """Run recent requests with and without a lesson. This really calls the graph's tools.
+
+        Args:
+            graph: A compiled graph, with or without memory.
+            evaluator: Judges each new run, as for `wrap`. By default the graph's own does, or
+                else the `evaluation` model compares the two answers.
+            limit: The most requests. Each runs twice.
+            when: A wording of the situation to try. The lesson is not changed.
+            do: Likewise, of the advice.
+            prepare: Given a past run, returns `input`, `config` or `context` for `graph.invoke`.
+            progress: Told how many requests are done, and of how many.
+        """
+        if self._player is None:
+            raise ConfigurationError("Only the `review` of a Reflexio can replay.")
+        if type(limit) is not int or limit < 1:
+            raise InputError(f"limit must be a whole number from 1, not {limit!r:.40}.")
+        lesson, texts = self.get(id), self._texts(when, do)
+        with self._player(self._ctx, graph, evaluator, prepare) as play:
+            return replay(self._ctx, lesson, rewritten(lesson, texts), play, limit, progress)
 
     def propose(
         self,
@@ -134,7 +183,9 @@ class Review:
             terms = {"overridable": overridable, "agent_versions": versions}
             if lesson.status == "active":
                 terms = {name: value for name, value in terms.items() if value}
-            return decisions.approve(self._ctx, tx, lesson.replace(**texts, **terms), decision)
+            return decisions.approve(
+                self._ctx, tx, rewritten(lesson, texts).replace(**terms), decision
+            )
 
         return self._afresh(self._decide(change))
 
@@ -150,6 +201,13 @@ class Review:
         """Stop serving a playbook or a user's lesson, and keep its history."""
         return self._dismiss(id, version, self._decision(by, reason), "active", "retired")
 
+    def restore(
+        self, id: str, *, by: str, version: int | None = None, reason: str | None = None
+    ) -> Lesson:
+        """Serve a retired lesson again, or make a rejected one a candidate again."""
+        ctx, decision = self._ctx, self._decision(by, reason)
+        return self._decide(lambda tx: decisions.restore(ctx, tx, seen(tx, id, version), decision))
+
     def edit(
         self,
         id: str,
@@ -160,13 +218,13 @@ class Review:
         version: int | None = None,
         reason: str | None = None,
     ) -> Lesson:
-        """Rewrite any lesson's situation, its advice, or both."""
+        """Rewrite any lesson's situation, its advice, or both. A new `when` drops its wordings."""
         decision, texts = self._decision(by, reason), self._texts(when, do)
         if not texts:
             raise InputError("An edit needs a new when, a new do, or both.")
 
         def change(tx: Transaction) -> Lesson:
-            return decisions.edit(self._ctx, tx, seen(tx, id, version).replace(**texts), decision)
+            return decisions.edit(self._ctx, tx, rewritten(seen(tx, id, version), texts), decision)
 
         return self._afresh(self._decide(change))
 
@@ -182,6 +240,15 @@ class Review:
             return lesson
 
         unquote(self._ctx, self._decide(change))
+        prune_replays(self._ctx.ledger)
+
+    def answer(self, run_id: str, expert: str, *, by: str) -> None:
+        """Give an expert's answer to a run. It replaces any earlier one, and what that taught."""
+        ctx, text, by = self._ctx, self._text("answer", expert), check_id("by", by)
+        deleted = self._decide(lambda tx: replace_answer(ctx, tx, seen_run(tx, run_id), text, by))
+        for lesson in deleted:
+            unquote(ctx, lesson)
+            prune_replays(ctx.ledger)
 
     def conflicts(self) -> list[Conflict]:
         """The open conflicts, oldest first."""
@@ -202,7 +269,7 @@ class Review:
         """Close a conflict, and return the lessons that stay in service.
 
         Either `keep` one lesson, by id; or keep both and `narrow` their situations (id to its new
-        `when`; `{}` if both hold as they are); or rewrite them as one, with `do` and `when`.
+        `when`; `{}` if both hold as they are); or replace both, with `do` and `when`.
         """
         ctx, decision, texts = self._ctx, self._decision(by, reason), self._texts(when, do)
         if (narrow is not None) == (keep is not None or bool(texts)):
@@ -218,9 +285,9 @@ class Review:
             if narrow is not None:
                 decisions.keep_both(ctx, tx, conflict, situations, decision)
                 return [seen(tx, id) for id in conflict.lesson_ids]
-            kept_id = conflict.lesson_ids[1] if keep is None else keep
-            kept = decisions.keep_one(ctx, tx, conflict, kept_id, decision)
-            return [decisions.edit(ctx, tx, kept.replace(**texts), decision) if texts else kept]
+            if keep is not None:
+                return [decisions.keep_one(ctx, tx, conflict, keep, texts, decision)]
+            return [decisions.replace_both(ctx, tx, conflict, texts, decision)]
 
         return [self._afresh(lesson) for lesson in self._decide(change)]
 
@@ -284,6 +351,7 @@ class Review:
         in_batches(ledger, orphaned, partial(release_orphans, self._ctx))
         for shared in orphaned:
             unquote_erased(self._ctx, shared)
+        in_batches(ledger, (each.id for each in orphaned), drop_replay)
         self._ctx.wake()
         return result
 
@@ -299,7 +367,7 @@ class Review:
         return {name: self._text(name, text) for name, text in given.items() if text is not None}
 
     def _text(self, name: str, text: str) -> str:
-        return self._ctx.clean(check_lesson_text(name, text))
+        return as_typed(self._ctx, name, text)
 
 
 def _several(name: str, values: Iterable[str]) -> list[str]:

@@ -4,17 +4,18 @@ from datetime import datetime
 
 from reflexio_langgraph.context import Context
 from reflexio_langgraph.errors import InputError, NotFoundError
-from reflexio_langgraph.governance.decisions import Decision, put_in_force, seen
+from reflexio_langgraph.governance.decisions import Decision, put_in_force, seen, vouched_for
 from reflexio_langgraph.governance.erasure import shared_lessons
 from reflexio_langgraph.governance.lifecycle import reinstate_superseded
 from reflexio_langgraph.governance.neighbours import current
+from reflexio_langgraph.governance.wording import gather_wordings
 from reflexio_langgraph.ledger import Transaction
-from reflexio_langgraph.records import Event, Lesson
+from reflexio_langgraph.records import Event, Lesson, strength
 
 # What was decided. Evidence, outcomes and supporters are facts, and stay as they are now.
 _DECIDED = (
     "when", "do", "cause", "expected", "status", "standing", "expires_at", "agent_versions",
-    "overridable", "superseded_by",
+    "overridable", "superseded_by", "reworded",
 )  # fmt: skip
 
 
@@ -60,7 +61,8 @@ def roll_back_playbooks(
 
 
 def _decided(lesson: Lesson) -> dict[str, object]:
-    return {name: getattr(lesson, name) for name in _DECIDED}
+    vouched = not lesson.shared and lesson.source == "operator"
+    return {name: getattr(lesson, name) for name in _DECIDED} | {"vouched": vouched}
 
 
 def _at(lesson: Lesson, events: list[Event], time: datetime) -> Lesson:
@@ -94,5 +96,28 @@ def _unseat_successor(ctx: Context, tx: Transaction, lesson: Lesson, decision: D
 def _restore(
     ctx: Context, tx: Transaction, lesson: Lesson, target: Lesson, decision: Decision
 ) -> None:
-    restored = lesson.replace(**_decided(target), flags=target.flags)
-    put_in_force(ctx, tx, restored, "rolled back", decision)
+    restored = lesson.replace(**{name: getattr(target, name) for name in (*_DECIDED, "flags")})
+    if target.when != lesson.when:
+        restored = _with_old_wordings(ctx, tx, restored)
+    put_in_force(ctx, tx, _with_source_of(target, restored), "rolled back", decision)
+
+
+def _with_old_wordings(ctx: Context, tx: Transaction, lesson: Lesson) -> Lesson:
+    """The wordings that it had when it last had this situation."""
+    versions = (event.lesson for event in reversed(ctx.ledger.events(lesson.id)))
+    last = next(each for each in versions if each and each.when == lesson.when)
+    lesson = lesson.replace(wordings=last.wordings)
+    if any(loan.text == lesson.when for loan in lesson.loans):
+        return gather_wordings(lesson, current(tx, lesson.supporters))
+    return lesson
+
+
+def _with_source_of(target: Lesson, lesson: Lesson) -> Lesson:
+    """Give or take back the weight that a reviewer's decision adds to a user's lesson."""
+    if lesson.shared or (target.source == "operator") == (lesson.source == "operator"):
+        return lesson
+    if target.source == "operator":
+        return vouched_for(lesson)
+    evidence = tuple(each for each in lesson.evidence if each.run_id or each.source != "operator")
+    source = max((each.source for each in evidence), key=strength, default=target.source)
+    return lesson.replace(evidence=evidence, source=source)

@@ -129,11 +129,6 @@ class Ledger(Reader):
         for item in walk(self.store, self.layout.table("uses", lesson_id)):
             yield Use.model_validate(item.value)
 
-    def latest_uses(self, lesson_id: str, limit: int) -> list[Use]:
-        items = self.store.search(self.layout.table("uses", lesson_id), limit=limit)
-        uses = (Use.model_validate(item.value) for item in items)
-        return sorted(uses, key=lambda use: use.at, reverse=True)
-
     def conflicts(self) -> Iterator[Conflict]:
         for item in walk(self.store, self.layout.table("conflicts")):
             yield Conflict.model_validate(item.value)
@@ -169,9 +164,14 @@ class Ledger(Reader):
         keys = (item.key for item in walk(self.store, table, after=prefix))
         yield from takewhile(lambda key: key.startswith(prefix), keys)
 
-    def users(self) -> list[str]:
-        """Those who have an active lesson."""
-        return [user for user in self._children(self.layout.table("lessons")) if user]
+    def notes(self, prefix: str) -> Iterator[dict[str, Any]]:
+        """The notes whose names go on from `prefix`."""
+        items = walk(self.store, self.layout.table("notes"), after=prefix)
+        return (item.value for item in takewhile(lambda item: item.key.startswith(prefix), items))
+
+    def users(self, *, active: bool = True) -> list[str]:
+        """Those who have an active lesson, or those who have any other."""
+        return [user for user in self._children(self.everyones(active=active).namespace) if user]
 
     def agents(self) -> list[str]:
         """The agents of this tenant that have stored anything."""

@@ -6,6 +6,7 @@ from reflexio_langgraph.context import Context
 from reflexio_langgraph.errors import ConfigurationError
 from reflexio_langgraph.nodes.lookup import awith_lessons, with_lessons
 from reflexio_langgraph.nodes.payloads import Task
+from reflexio_langgraph.nodes.replay import player
 from reflexio_langgraph.nodes.splice import add_nodes
 from reflexio_langgraph.nodes.steps import Nodes
 from reflexio_langgraph.nodes.verdicts import Evaluator
@@ -16,8 +17,8 @@ if TYPE_CHECKING:
     from langchain_core.tools import BaseTool
 
 __all__ = [
-    "Evaluator", "Nodes", "Task", "add_nodes", "awith_lessons", "middleware", "tools",
-    "with_lessons", "wrap",
+    "Evaluator", "Nodes", "Task", "add_nodes", "awith_lessons", "middleware", "player",
+    "tools", "with_lessons", "wrap",
 ]  # fmt: skip
 
 

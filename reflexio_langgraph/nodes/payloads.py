@@ -14,7 +14,7 @@ from reflexio_langgraph.nodes import chat
 Task = str | Callable[[Any], str | None]
 """The key of the graph's input that holds the user's request, or a function from input to it."""
 
-_REQUEST_KEYS = (
+REQUEST_KEYS = (
     "question", "query", "input", "request", "task", "prompt", "message", "user_input", "text",
 )  # fmt: skip
 _ANSWER_KEYS = ("answer", "output", "response", "reply", "result", "generation", "final_answer")
@@ -92,7 +92,7 @@ def _guessed_request(payload: Any, *, only_by_name: bool) -> str | None:
     if isinstance(payload, str):
         return payload
     texts = {key: value for key, value in _fields(payload).items() if isinstance(value, str)}
-    named = next((texts[key] for key in _REQUEST_KEYS if texts.get(key)), None)
+    named = next((texts[key] for key in REQUEST_KEYS if texts.get(key)), None)
     if named or only_by_name:
         return named
     return max((v for key, v in texts.items() if not str(key).endswith("id")), key=len, default="")

@@ -101,11 +101,12 @@ def compare(treated: Tally, control: Tally, lesson_tokens: float = 0.0) -> Lift:
     (with_it, spread), (without, other_spread) = rate(treated), rate(control)
     centre, margin = with_it - without, _Z_95 * math.hypot(spread, other_spread)
     estimate = treated.score / treated.weight - control.score / control.weight
+    extra_tokens = treated.tokens / treated.runs - control.tokens / control.runs
     return known.replace(
         estimate=estimate,
         low=max(min(centre - margin, estimate), -1.0),
         high=min(max(centre + margin, estimate), 1.0),
-        extra_tokens=treated.tokens / treated.runs - control.tokens / control.runs,
+        extra_tokens=extra_tokens if treated.tokens and control.tokens else None,
         extra_steps=treated.steps / treated.runs - control.steps / control.runs,
     )
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from reflexio_langgraph.errors import ConfigurationError
 
@@ -21,20 +21,24 @@ def create_app(
     agent_token: str | None = None,
     reviewer: str = "reviewer",
     allowed_hosts: Collection[str] = (),
+    graph: Any = None,
 ) -> "FastAPI":
     """The review page and the HTTP API of one agent, as an ASGI application.
 
     Args:
         token: Opens the page and the whole API.
         agent_token: Opens recall, publish and feedback, and nothing else.
-        reviewer: The name in the history of whoever signs in without giving one.
+        reviewer: The name in the history of whoever follows a link that holds the token.
         allowed_hosts: The names by which clients reach the server, besides loopback.
+        graph: A compiled graph on which reviewers may try candidates. That really calls its tools.
     """
     with _extra("web"):
         from reflexio_langgraph.server.access import Access
         from reflexio_langgraph.server.app import assemble
 
-    return assemble(memory, Access(token, agent_token, reviewer), allowed_hosts)
+    return assemble(
+        memory, Access(token, agent_token, reviewer, memory._context.ledger), allowed_hosts, graph
+    )
 
 
 def serve(

@@ -7,16 +7,19 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from pydantic import BaseModel, Field
+from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
 from reflexio_langgraph.errors import ConfigurationError
+from reflexio_langgraph.ledger import Ledger, Transaction
 from reflexio_langgraph.limits import check_id
 from reflexio_langgraph.server.signing import digest, same, seal, unseal
 
 Role = Literal["reviewer", "agent"]
 
 _SESSION_SECONDS = 12 * 60 * 60
+_ENDED = "ended-sessions"
 _TOKEN = re.compile(r"[!-~]{16,}")
 
 
@@ -33,7 +36,9 @@ class Access:
     token: str = field(repr=False)
     agent_token: str | None = field(repr=False)
     reviewer: str
-    """The name of whoever signs in without giving one."""
+    """The name of whoever follows a link that holds the token."""
+    ledger: Ledger = field(repr=False)
+    """Holds the sessions that have been ended, so that every replica refuses their cookies."""
 
     def __post_init__(self) -> None:
         tokens = {"review": self.token}
@@ -60,14 +65,18 @@ class Access:
 
     def session(self, request: Request) -> Session | None:
         session = unseal(self.token, request.cookies.get(self._cookie, ""), Session)
-        return session if session and session.expires > time.time() else None
+        if session is None or session.expires <= time.time():
+            return None
+        return None if session.csrf in (self.ledger.note(_ENDED) or {}) else session
 
-    def sign_in(self, request: Request, token: str, name: str = "") -> Response | None:
+    def sign_in(self, request: Request, token: str, name: str | None, back: str) -> Response | None:
         """Trade the review token for a cookie, and leave for an address without it."""
         if not same(token.strip(), self.token):
             return None
-        session = Session(name=check_id("Your name", name.strip() or self.reviewer))
-        response = RedirectResponse("/", 303)
+        if name is not None and not name.strip():
+            raise HTTPException(401, "Give your name: it goes into the history of your decisions.")
+        session = Session(name=check_id("Your name", (name or self.reviewer).strip()))
+        response = RedirectResponse(back if re.fullmatch(r"/\w[\w/-]*", back) else "/", 303)
         response.set_cookie(
             self._cookie,
             seal(self.token, session),
@@ -77,7 +86,14 @@ class Access:
         )
         return response
 
-    def sign_out(self) -> Response:
+    def sign_out(self, session: Session) -> Response:
+        def end(tx: Transaction) -> None:
+            ended = {**(tx.note(_ENDED) or {}), session.csrf: session.expires}
+            tx.save_note(
+                _ENDED, {key: until for key, until in ended.items() if until > time.time()}
+            )
+
+        self.ledger.transact(end)
         response = RedirectResponse("/", 303)
         response.delete_cookie(self._cookie)
         return response

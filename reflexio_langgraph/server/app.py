@@ -3,6 +3,7 @@
 import socket
 from collections.abc import Callable, Collection
 from importlib.metadata import version
+from typing import Any
 
 import uvicorn
 from fastapi import FastAPI
@@ -11,13 +12,14 @@ from reflexio_langgraph.errors import ConfigurationError
 from reflexio_langgraph.memory import Reflexio
 from reflexio_langgraph.server import agent_api, forms, pages, review_api
 from reflexio_langgraph.server.access import Access
+from reflexio_langgraph.server.clicks import OneClick
 from reflexio_langgraph.server.guard import Guard
 from reflexio_langgraph.server.refusals import EXPECTED, refuse
 
 _SHUTDOWN_SECONDS = 5
 
 
-def assemble(memory: Reflexio, access: Access, hosts: Collection[str]) -> FastAPI:
+def assemble(memory: Reflexio, access: Access, hosts: Collection[str], graph: Any) -> FastAPI:
     app = FastAPI(
         title="reflexio-langgraph",
         summary="Recall lessons, publish conversations, give feedback, and review.",
@@ -27,7 +29,8 @@ def assemble(memory: Reflexio, access: Access, hosts: Collection[str]) -> FastAP
         redoc_url=None,
         redirect_slashes=False,
     )
-    app.state.memory = memory
+    app.state.memory, app.state.graph = memory, graph
+    app.add_middleware(OneClick)
     app.add_middleware(Guard, access, [hosts] if isinstance(hosts, str) else hosts)
     for kind in EXPECTED:
         app.add_exception_handler(kind, refuse)

@@ -1,6 +1,8 @@
 """What the review page's buttons do. Each acts in the signed-in name, on the version shown."""
 
+from collections.abc import Callable
 from typing import Annotated, Any, Literal
+from urllib.parse import quote, urlencode
 
 from fastapi import APIRouter, Depends, Form, Request
 from starlette.responses import RedirectResponse
@@ -10,6 +12,8 @@ from reflexio_langgraph.records import Lesson
 from reflexio_langgraph.server.routing import Id, Memory
 
 router = APIRouter(include_in_schema=False)
+
+_REPLAYED = 10  # Requests. The reviewer waits for them.
 
 Text = Annotated[str, Form()]
 Version = Annotated[int, Form()]
@@ -30,10 +34,26 @@ def _decided(signed: Signed, version: Version) -> dict[str, Any]:
 Decided = Annotated[dict[str, Any], Depends(_decided)]
 
 
+def _onward(following: Text = "", q: Text = "") -> Callable[[str], RedirectResponse]:
+    """The way back to the queue: at the item after this one, with the filter kept."""
+    return lambda done: _back(
+        f"/queue/{quote(following, '')}" if following else "/", done, "current", q=q
+    )
+
+
+Onward = Annotated[Callable[[str], RedirectResponse], Depends(_onward)]
+
+
 @router.post("/candidates")
-def propose(memory: Memory, signed: Signed, when: Text = "", do: Text = "") -> RedirectResponse:
-    candidate = memory.review.propose(_typed(when), _typed(do), **signed)
-    return _back(f"/queue/{candidate.id}", "proposed")
+def propose(
+    memory: Memory,
+    signed: Signed,
+    when: Text = "",
+    do: Text = "",
+    supporters: Annotated[tuple[Id, ...], Form()] = (),
+) -> RedirectResponse:
+    candidate = memory.review.propose(_typed(when), _typed(do), supporters=supporters, **signed)
+    return _back(f"/queue/{candidate.id}", "proposed", "current")
 
 
 @router.post("/lessons/{lesson_id}/approve")
@@ -41,19 +61,33 @@ def approve(
     memory: Memory,
     lesson_id: Id,
     decided: Decided,
+    onward: Onward,
     when: Text = "",
     do: Text = "",
     overridable: Tick = False,
     agent_versions: Text = "",
 ) -> RedirectResponse:
-    memory.review.approve(
+    playbook = memory.review.approve(
         lesson_id,
         overridable=overridable,
         agent_versions=tuple(filter(None, map(str.strip, agent_versions.split(",")))),
         **_rewording(memory.review.get(lesson_id), when, do),
         **decided,
     )
-    return _back("/", "approved")
+    if playbook.conflicts:
+        return onward("approved-disputed")
+    return onward("approved-for-some" if playbook.agent_versions else "approved")
+
+
+@router.post("/lessons/{lesson_id}/replay")
+def replay(
+    request: Request, memory: Memory, lesson_id: Id, when: Text = "", do: Text = "", q: Text = ""
+) -> RedirectResponse:
+    if (graph := request.app.state.graph) is None:
+        raise InputError("This server has no graph to try it on. Start it with --graph.")
+    tried = _rewording(memory.review.get(lesson_id), when, do)
+    memory.review.replay(lesson_id, graph, limit=_REPLAYED, **tried)
+    return _back(f"/queue/{lesson_id}", "replayed", "current", q=q)
 
 
 @router.post("/lessons/{lesson_id}/confirm")
@@ -63,16 +97,25 @@ def confirm(memory: Memory, lesson_id: Id, decided: Decided) -> RedirectResponse
 
 
 @router.post("/lessons/{lesson_id}/reject")
-def reject(memory: Memory, lesson_id: Id, decided: Decided) -> RedirectResponse:
+def reject(memory: Memory, lesson_id: Id, decided: Decided, onward: Onward) -> RedirectResponse:
     memory.review.reject(lesson_id, **decided)
-    return _back("/", "rejected")
+    return onward("rejected")
+
+
+@router.post("/lessons/{lesson_id}/restore")
+def restore(memory: Memory, lesson_id: Id, decided: Decided) -> RedirectResponse:
+    if memory.review.restore(lesson_id, **decided).status == "candidate":
+        return _back(f"/queue/{lesson_id}", "reopened", "current")
+    return _back(f"/lessons/{lesson_id}", "restored")
 
 
 @router.post("/lessons/{lesson_id}/edit")
 def edit(
     memory: Memory, lesson_id: Id, decided: Decided, when: Text = "", do: Text = ""
 ) -> RedirectResponse:
-    memory.review.edit(lesson_id, **_rewording(memory.review.get(lesson_id), when, do), **decided)
+    if not (texts := _rewording(memory.review.get(lesson_id), when, do)):
+        return _back(f"/lessons/{lesson_id}", "unchanged")
+    memory.review.edit(lesson_id, **texts, **decided)
     return _back(f"/lessons/{lesson_id}", "edited")
 
 
@@ -84,8 +127,8 @@ def retire(memory: Memory, lesson_id: Id, decided: Decided) -> RedirectResponse:
 
 @router.post("/lessons/{lesson_id}/rollback")
 def rollback(memory: Memory, lesson_id: Id, decided: Decided, to: Version) -> RedirectResponse:
-    memory.review.rollback(lesson_id, to=to, **decided)
-    return _back(f"/lessons/{lesson_id}", "rolled-back")
+    changed = memory.review.rollback(lesson_id, to=to, **decided)
+    return _back(f"/lessons/{lesson_id}", "rolled-back" if changed else "unchanged")
 
 
 @router.post("/lessons/{lesson_id}/delete")
@@ -109,7 +152,10 @@ def resolve(
     second: Text = "",
     when: Text = "",
     do: Text = "",
+    following: Text = "",
+    offset: Text = "",
 ) -> RedirectResponse:
+    before = [memory.review.get(each).when for each in ids]
     ways: dict[str, dict[str, Any]] = {
         "keep": {"keep": keep},
         "narrow": {"narrow": dict(zip(ids, map(_typed, (first, second)), strict=True))},
@@ -117,7 +163,8 @@ def resolve(
     }
     seen = dict(zip(ids, versions, strict=True))
     memory.review.resolve(conflict_id, versions=seen, **ways[way], **signed)
-    return _back("/conflicts", "resolved")
+    is_as_before = way == "narrow" and before == [_typed(first), _typed(second)]
+    return _back("/conflicts", "both-hold" if is_as_before else way, following, offset=offset)
 
 
 @router.post("/runs/{run_id}/verdict")
@@ -134,8 +181,8 @@ def judge(
 def answer(memory: Memory, run_id: Id, signed: Signed, expert: Text = "") -> RedirectResponse:
     if not _typed(expert):
         raise InputError("The expert's answer is empty.")
-    memory.feedback(run_id, expert=_typed(expert), source="expert", by=signed["by"])
-    return _back(f"/runs/{run_id}", "answered")
+    memory.review.answer(run_id, _typed(expert), by=signed["by"])
+    return _back(f"/runs/{run_id}", "answered", "expert")
 
 
 def _typed(text: str) -> str:
@@ -149,5 +196,6 @@ def _rewording(lesson: Lesson, when: str, do: str) -> dict[str, Any]:
     return {name: text for name, text in parts.items() if text != _typed(getattr(lesson, name))}
 
 
-def _back(path: str, done: str) -> RedirectResponse:
-    return RedirectResponse(f"{path}?done={done}", 303)
+def _back(path: str, done: str, place: str = "", **kept: str) -> RedirectResponse:
+    query = urlencode({name: value for name, value in {"done": done, **kept}.items() if value})
+    return RedirectResponse(f"{path}?{query}{place and f'#{quote(place)}'}", 303)

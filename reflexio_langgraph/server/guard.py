@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection
+from contextlib import suppress
 
 from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import MutableHeaders
@@ -10,7 +11,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from reflexio_langgraph.errors import InputError
+from reflexio_langgraph.errors import ReflexioError
 from reflexio_langgraph.limits import MAX_BYTES
 from reflexio_langgraph.server.access import Access
 from reflexio_langgraph.server.bodies import check_nesting, read_body, read_form, replay
@@ -20,7 +21,7 @@ from reflexio_langgraph.server.routing import is_api, route_path
 from reflexio_langgraph.server.signing import same
 
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
-_SIGN_IN_BYTES = 8192
+_SIGN_IN_BYTES = 128 * 1024  # Room for an edit that is waiting for the sign-in.
 _HOST = re.compile(r"(?:\[(?P<address>[^\]]+)\]|(?P<name>[^:]+))(?::\d{1,5})?")
 _HEADERS = {
     "content-security-policy": (
@@ -56,7 +57,7 @@ class Guard:
         request = Request(scope, receive)
         try:
             outcome = await self._admit(request)
-        except (HTTPException, InputError) as error:
+        except (HTTPException, ReflexioError) as error:
             outcome = refuse(request, error)
         except ClientDisconnect:
             return None
@@ -76,7 +77,7 @@ class Guard:
             return await self._admit_form(request)
         if token is not None:
             return self._sign_in(request, token)
-        self._require_session(request)
+        await self._require_session(request)
         return b""
 
     def _check_host(self, request: Request) -> None:
@@ -102,21 +103,33 @@ class Guard:
             raise HTTPException(403, "This form came from another site, so it was ignored.")
         if route_path(request) == "/sign-in":
             form = read_form(await read_body(request, _SIGN_IN_BYTES))
-            return self._sign_in(request, form.get("token", ""), form.get("name", ""))
-        self._require_session(request)
-        body = await read_body(request, MAX_BYTES)
+            request.state.form = form
+            return self._sign_in(
+                request, form.get("token", ""), form.get("name", ""), form.get("back", "")
+            )
+        try:
+            await self._require_session(request)
+        except HTTPException:
+            with suppress(HTTPException, ReflexioError):  # So that the edit outlives the sign-in.
+                request.state.form = read_form(await read_body(request, _SIGN_IN_BYTES))
+            raise
+        request.state.body = body = await read_body(request, MAX_BYTES)
         request.state.form = form = read_form(body)
         if not same(form.get("csrf", ""), request.state.session.csrf):
             raise HTTPException(403, "This form is from another sign-in. Reload its page.")
-        return self._access.sign_out() if route_path(request) == "/sign-out" else body
+        if route_path(request) == "/sign-out":
+            return await run_in_threadpool(self._access.sign_out, request.state.session)
+        return body
 
-    def _sign_in(self, request: Request, token: str, name: str = "") -> Response:
-        if response := self._access.sign_in(request, token, name):
+    def _sign_in(
+        self, request: Request, token: str, name: str | None = None, back: str = ""
+    ) -> Response:
+        if response := self._access.sign_in(request, token, name, back):
             return response
         raise HTTPException(401, "That is not this server's review token.")
 
-    def _require_session(self, request: Request) -> None:
-        request.state.session = self._access.session(request)
+    async def _require_session(self, request: Request) -> None:
+        request.state.session = await run_in_threadpool(self._access.session, request)
         if request.state.session is None:
             raise HTTPException(401, "")
 

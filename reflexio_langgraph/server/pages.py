@@ -1,30 +1,23 @@
 """What the review page shows. Nothing here changes anything."""
 
-from itertools import islice
-from typing import Literal
-
 from fastapi import APIRouter, Depends, Request
 from starlette.responses import RedirectResponse, Response
 
+from reflexio_langgraph.governance.browsing import Group, Outcome, holds
 from reflexio_langgraph.limits import check_id
-from reflexio_langgraph.records import RunSummary
 from reflexio_langgraph.server import chart
-from reflexio_langgraph.server.browsing import Group, browse
 from reflexio_langgraph.server.rendering import render
 from reflexio_langgraph.server.routing import PAGE_SIZE, Id, Memory, Offset, page_of
 
 _MOST_COUNTED = 100
 _LATEST_RUNS = 10
-_VERDICTS = {"passed": True, "failed": False, "none": None}
+_SHOWN_BEFORE = 2
 
 
 def _count_waiting(request: Request, memory: Memory) -> None:
     """The numbers beside the sections' names."""
-    ledger = memory._context.ledger
-    request.state.waiting = {
-        "queue": ledger.inactive(None).size({"status": "candidate"}, limit=_MOST_COUNTED),
-        "conflicts": len(list(islice(ledger.conflicts(), _MOST_COUNTED))),
-    }
+    counts = memory.review.browse.waiting(_MOST_COUNTED)
+    request.state.waiting = {"queue": counts["candidates"], "conflicts": counts["conflicts"]}
 
 
 router = APIRouter(include_in_schema=False, dependencies=[Depends(_count_waiting)])
@@ -33,18 +26,39 @@ router = APIRouter(include_in_schema=False, dependencies=[Depends(_count_waiting
 @router.get("/")
 @router.get("/queue/{lesson_id}")
 def queue(
-    request: Request, memory: Memory, lesson_id: Id | None = None, offset: Offset = 0
+    request: Request, memory: Memory, lesson_id: Id | None = None, q: str = "", offset: Offset = 0
 ) -> Response:
-    waiting = {each.id: each for each in (*memory.review.candidates(), *memory.review.flagged())}
-    page = page_of(waiting.values(), offset)
-    chosen = lesson_id or next((each.id for each in page.items if each.status == "candidate"), None)
-    dossier = memory.review.dossier(chosen) if chosen else None
+    review = memory.review
+    everything = {each.id: each for each in (*review.candidates(), *review.flagged())}.values()
+    waiting = [each for each in everything if holds(f"{each.kind} {each.when} {each.do}", q)]
+    open_ids = [each.id for each in waiting if each.status == "candidate"]
+    chosen = lesson_id or next(iter(open_ids[offset:]), None)
+    dossier = review.dossier(chosen) if chosen else None
     if dossier and dossier.lesson.status != "candidate":
+        if "done" in request.query_params:  # Another reviewer has decided on the next one.
+            return RedirectResponse(f"/?{request.url.query}", 303)
         return RedirectResponse(f"/lessons/{dossier.lesson.id}", 303)
-    revises = dossier.lesson.revises if dossier else None
-    replaced = memory._context.ledger.lesson(revises) if revises else None
+    place = open_ids.index(chosen) if chosen in open_ids else 0
+    if "offset" not in request.query_params:
+        offset = max(0, place - _SHOWN_BEFORE)
+    others = [each for each in (*open_ids[place:], *reversed(open_ids[:place])) if each != chosen]
     return render(
-        request, "queue.html", page=page, offset=offset, dossier=dossier, replaced=replaced
+        request,
+        "queue.html",
+        page=page_of(waiting, offset),
+        offset=offset,
+        q=q,
+        dossier=dossier,
+        following=next(iter(others), ""),
+        replaced=review.browse.lessons_by_id([dossier.lesson.revises if dossier else None]),
+        pending=review.browse.jobs_pending(),
+    )
+
+
+@router.get("/themes")
+def themes(request: Request, memory: Memory, offset: Offset = 0) -> Response:
+    return render(
+        request, "themes.html", page=page_of(memory.review.themes(), offset), offset=offset
     )
 
 
@@ -64,7 +78,9 @@ def lessons(
     group: Group = "active",
     offset: Offset = 0,
 ) -> Response:
-    page = page_of(browse(memory._context, q, group, _user(user), offset + PAGE_SIZE + 1), offset)
+    browse = memory.review.browse
+    users = browse.users(user.strip()) if _user(user) else None
+    page = page_of(browse.lessons(q, group, users, offset + PAGE_SIZE + 1), offset)
     return render(request, "lessons.html", page=page, offset=offset, q=q, user=user, group=group)
 
 
@@ -80,7 +96,7 @@ def lesson(request: Request, memory: Memory, lesson_id: Id, older: Offset = 0) -
         dossier=dossier,
         history=page_of(reversed(changes), older),
         older=older,
-        runs=list(filter(None, map(memory._context.ledger.run, given))),
+        runs=memory.review.browse.runs_by_id(given),
     )
 
 
@@ -88,34 +104,29 @@ def lesson(request: Request, memory: Memory, lesson_id: Id, older: Offset = 0) -
 def runs(
     request: Request,
     memory: Memory,
+    q: str = "",
     user: str = "",
-    verdict: Literal["any", "passed", "failed", "none"] = "any",
+    verdict: Outcome = "any",
     offset: Offset = 0,
 ) -> Response:
-    ledger = memory._context.ledger
-    summaries = map(RunSummary.of, ledger.runs(user)) if _user(user) else ledger.timeline()
-    page = page_of(
-        (each.id for each in summaries if verdict == "any" or each.passed is _VERDICTS[verdict]),
-        offset,
-    )
-    found = list(filter(None, map(ledger.run, page.items)))
+    page = page_of(memory.review.browse.runs(q, _user(user) or "", verdict), offset)
     return render(
-        request, "runs.html", page=page, offset=offset, runs=found, user=user, verdict=verdict
+        request,
+        "runs.html",
+        page=page,
+        offset=offset,
+        runs=page.items,
+        q=q,
+        user=user,
+        verdict=verdict,
     )
 
 
 @router.get("/runs/{run_id}")
 def run(request: Request, memory: Memory, run_id: Id, offset: Offset = 0) -> Response:
-    run, ledger = memory.run(run_id), memory._context.ledger
-    return render(
-        request,
-        "run.html",
-        run=run,
-        page=page_of(run.messages, offset),
-        offset=offset,
-        given=[(each, ledger.lesson(each.lesson_id)) for each in run.given],
-        taught=list(filter(None, map(ledger.lesson, run.taught))),
-    )
+    dossier = memory.review.run(run_id)
+    page = page_of(dossier.run.messages, offset)
+    return render(request, "run.html", dossier=dossier, run=dossier.run, page=page, offset=offset)
 
 
 @router.get("/recall")

@@ -19,7 +19,7 @@ from reflexio_langgraph.errors import (
 )
 from reflexio_langgraph.limits import clip
 from reflexio_langgraph.server.rendering import render
-from reflexio_langgraph.server.routing import is_api
+from reflexio_langgraph.server.routing import is_api, route_path
 
 EXPECTED = (ReflexioError, HTTPException, RequestValidationError)
 
@@ -27,7 +27,11 @@ _STATUS = {InputError: 422, ConfigurationError: 422, NotFoundError: 404, StaleVe
 _TITLES = {404: "Not found", 409: "It changed while you were looking", 503: "Memory is unavailable"}
 _MOST_CAUSES = 5
 _MESSAGE_CHARS = 1000
-_TYPED = ("when", "do", "first", "second", "comment", "expert", "reason")
+_TYPED = {
+    "when": "When", "do": "Do", "first": "A applies when", "second": "B applies when",
+    "comment": "Comment", "expert": "The expert’s answer", "reason": "Reason",
+    "agent_versions": "Agent versions", "overridable": "A user’s own lesson outranks it",
+}  # fmt: skip
 
 
 def refuse(request: Request, error: Exception) -> Response:
@@ -36,13 +40,39 @@ def refuse(request: Request, error: Exception) -> Response:
     if is_api(request):
         headers = {"www-authenticate": "Bearer"} if status == 401 else None
         return Response(json.dumps({"detail": message}), status, headers, "application/json")
-    if status == 401:
-        return render(request, "sign_in.html", status, message=message)
     # The page repeats what was typed, so that a refusal loses none of it.
     form = getattr(request.state, "form", {})
-    typed = {name: form[name] for name in _TYPED if form.get(name)}
-    title = _TITLES.get(status, "That was refused")
-    return render(request, "refused.html", status, title=title, message=message, typed=typed)
+    typed = [(name, label, form[name]) for name, label in _TYPED.items() if form.get(name)]
+    shown: dict[str, Any] = {
+        "message": message,
+        "posted": bool(form),
+        "typed": typed,
+        "back": form.get("back", "")
+        if route_path(request) == "/sign-in"
+        else _page_behind(request),
+    }
+    if status == 401:
+        return render(request, "sign_in.html", status, **shown)
+    return render(
+        request, "refused.html", status, title=_TITLES.get(status, "That was refused"), **shown
+    )
+
+
+def _page_behind(request: Request) -> str:
+    """Where the thing that a form was about is shown as it is now."""
+    path = route_path(request)
+    if request.method == "GET":
+        return path
+    section, *rest = path.strip("/").split("/")
+    if section == "lessons" and rest:
+        return f"/queue/{rest[0]}"  # Which leads on to its own page, if it is no candidate.
+    return (
+        f"/runs/{rest[0]}"
+        if section == "runs" and rest
+        else "/conflicts"
+        if section == "conflicts"
+        else "/"
+    )
 
 
 def _explain(error: Exception) -> tuple[int, str]:

@@ -26,12 +26,13 @@ def render(request: Request, template: str, status: int = 200, **values: Any) ->
     def here(**changes: Any) -> str:
         """This page's address with some of its query changed."""
         query = {**request.query_params, "done": None, **changes}
-        return f"{request.url.path}?{urlencode({k: v for k, v in query.items() if v})}"
+        return f"{request.url.path}?{urlencode({k: v for k, v in query.items() if v or v == 0})}"
 
     page = _templates.get_template(template).render(
         session=getattr(request.state, "session", None),
         waiting=getattr(request.state, "waiting", {}),
         memory=request.app.state.memory,
+        can_replay=request.app.state.graph is not None,
         done=request.query_params.get("done"),
         here=here,
         **values,

@@ -2,8 +2,8 @@
 
 from pydantic import BaseModel, Field
 
+from reflexio_langgraph.governance.browsing import Group
 from reflexio_langgraph.records import Conflict, Event, Lesson
-from reflexio_langgraph.server.browsing import Group, browse
 from reflexio_langgraph.server.routing import (
     PAGE_SIZE,
     Body,
@@ -102,7 +102,11 @@ def lessons(
     limit: Limit = PAGE_SIZE,
 ) -> Page[Lesson]:
     """Lessons, newest first, or with `q` best match first."""
-    return page_of(browse(memory._context, q, group, user_id, offset + limit + 1), offset, limit)
+    return page_of(
+        memory.review.browse.lessons(q, group, [user_id] if user_id else None, offset + limit + 1),
+        offset,
+        limit,
+    )
 
 
 @router.get("/lessons/{lesson_id}")

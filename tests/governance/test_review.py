@@ -196,3 +196,38 @@ def test_deleting_a_lesson_removes_its_text_from_history_and_from_candidates(mem
     assert [event.action for event in memory.review.history(own.id)] == ["learned", "deleted"]
     assert "Oslo" not in str(list(memory.export()))
     assert memory.review.get(candidate.id).status == "withdrawn"
+
+
+def test_rolling_back_an_edit_restores_the_source_and_the_wordings(memory):
+    lesson = say(memory, "ann", "booking a flight", "Aisle.", examples=["get me a plane ticket"])
+    edited = memory.review.edit(lesson.id, by="rita", when="booking a night train")
+    assert (edited.source, edited.wordings) == ("operator", ())
+    [back] = memory.review.rollback(lesson.id, by="rita")
+    assert (back.source, back.wordings) == ("user", lesson.wordings)
+
+
+def test_a_reviewers_text_is_stored_as_typed_or_refused(memory):
+    typed = "If they forgot their password: direct them to the reset page"
+    assert memory.review.propose("A login", typed, by="rita").do == typed
+    with pytest.raises(InputError, match="looks like a credential"):
+        memory.review.propose("A login", "The password is Hunter2-9x", by="rita")
+
+
+def test_replacing_both_writes_a_new_lesson_and_supersedes_each(memory):
+    old = [
+        say(memory, "ann", "a flaky test", do, "check") for do in ("Retry it.", "Never retry it.")
+    ]
+    [new] = memory.review.resolve(memory.review.conflicts()[0].id, by="rita", do="Retry once.")
+    assert [event.action for event in memory.review.history(new.id)] == ["written"]
+    assert [memory.review.get(each.id).superseded_by for each in old] == [new.id] * 2
+
+
+def test_a_retired_lesson_is_restored(memory):
+    lesson = memory.review.retire(say(memory, "ann", FLIGHT, "Aisle.").id, by="rita")
+    memory.review.restore(lesson.id, by="rita")
+    assert served(memory, "ann") == ["Aisle."]
+
+
+def test_queued_learning_shows_as_pending(open_memory):
+    memory = open_memory(worker="off")
+    assert memory.review.run(memory.publish([FLIGHT], user_id="ann")).pending

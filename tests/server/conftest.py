@@ -2,12 +2,15 @@ import pytest
 from fastapi.testclient import TestClient
 
 from reflexio_langgraph.server import create_app
+from reflexio_langgraph.testing import ScriptedChatModel
+from tests.conversations import chat_graph
 from tests.server.scene import AGENT_TOKEN, TOKEN, bearer
 
 
 @pytest.fixture
 def app(memory):
-    return create_app(memory, token=TOKEN, agent_token=AGENT_TOKEN, reviewer="rita")
+    graph = chat_graph(ScriptedChatModel(lambda messages: messages[-1].text))
+    return create_app(memory, token=TOKEN, agent_token=AGENT_TOKEN, reviewer="rita", graph=graph)
 
 
 @pytest.fixture

@@ -38,7 +38,7 @@ def page(app):
         expect.set_options(timeout=30_000)
         yield page
         browser.close()
-    assert complaints == []
+    assert [each for each in complaints if "status of 4" not in each] == []
     assert all(address.startswith(url) for address in requested)
 
 
@@ -111,6 +111,133 @@ def test_the_buttons_resolve_a_conflict_and_judge_a_run(page, memory):
     assert memory.run(run_id).verdict.by == "rita"
 
 
+def propose_many(memory, count):
+    topics = ["refund", "parcel"]
+    return [
+        memory.review.propose(f"a {topics[n % 2]}", f"Rule {n}.", by="noor") for n in range(count)
+    ]
+
+
+def test_a_decision_leads_to_the_next_item_with_the_filter_kept(page, memory):
+    rules = propose_many(memory, 60)
+    page.set_viewport_size({"width": 390, "height": 740})
+    page.goto(f"/queue/{rules[54].id}?q=refund#current")
+    expect(page.get_by_role("button", name="Reject")).to_be_in_viewport()
+    page.get_by_role("button", name="Reject").click()
+    expect(page.locator("#current .do")).to_have_text("Rule 56.")
+    expect(page.locator("#current")).to_be_focused()
+    expect(page.get_by_role("searchbox")).to_have_value("refund")
+    expect(page.get_by_role("status")).to_be_in_viewport()
+    expect(page.get_by_role("button", name="Approve")).to_be_in_viewport()
+
+
+def test_a_form_that_is_sent_twice_is_one_decision(page, memory):
+    [rule] = propose_many(memory, 1)
+    page.reload()
+    form = {"csrf": page.locator("[name=csrf]").first.input_value(), "version": rule.version}
+    answers = [page.request.post(f"/lessons/{rule.id}/reject", form=form) for _ in range(2)]
+    assert [each.status for each in answers] == [200, 200]
+    assert [event.action for event in memory.review.history(rule.id)] == ["proposed", "rejected"]
+
+
+def start_an_edit(page):
+    page.reload()
+    page.get_by_text("Edit before approving").click()
+    page.get_by_role("textbox", name="Do", exact=True).fill("My own words.")
+    page.get_by_label("Only for these agent versions").fill("v2")
+
+
+def test_a_stale_refusal_keeps_every_field_and_links_to_the_new_text(page, memory):
+    [rule] = propose_many(memory, 1)
+    start_an_edit(page)
+    memory.review.edit(rule.id, by="noor", do="Changed meanwhile.")
+    page.get_by_role("button", name="Approve").click()
+    expect(page.get_by_label("Agent versions")).to_have_value("v2")
+    expect(page.get_by_role("textbox", name="Do", exact=True)).to_have_value("My own words.")
+    page.goto(page.get_by_role("link", name="as it reads now").get_attribute("href"))
+    expect(page.locator("#current .do")).to_have_text("Changed meanwhile.")
+
+
+def test_an_edit_outlives_the_sign_in(page, memory):
+    propose_many(memory, 1)
+    start_an_edit(page)
+    page.context.clear_cookies()
+    page.get_by_role("button", name="Approve").click()
+    expect(page.get_by_role("heading", name="Sign in")).to_be_visible()
+    expect(page.get_by_role("textbox", name="Do", exact=True)).to_have_value("My own words.")
+
+
+def test_signing_out_ends_the_cookie_and_signing_in_needs_a_name(page):
+    cookies = page.context.cookies()
+    page.get_by_role("button", name="Sign out").click()
+    expect(page.get_by_role("heading", name="Sign in")).to_be_visible()
+    page.context.add_cookies(cookies)
+    page.reload()
+    page.get_by_label("Your name").fill("  ")
+    page.get_by_label("Review token").fill(TOKEN)
+    page.get_by_role("button", name="Sign in").click()
+    expect(page.get_by_role("alert")).to_contain_text("Give your name")
+
+
+def test_an_edit_is_tried_and_then_approved(page, memory):
+    nominate(memory)
+    start_an_edit(page)
+    page.get_by_role("button", name="Try it").click()
+    expect(page.get_by_label("Replay")).to_contain_text("My own words.")
+    expect(page.get_by_label("Replay")).to_contain_text("With it")
+    assert memory.playbooks() == []
+    page.get_by_role("button", name="Approve").click()
+    expect(page.get_by_role("status")).to_contain_text("Approved")
+    assert memory.playbooks()[0].do == "My own words."
+
+
+def test_a_theme_is_merged_and_a_rejected_candidate_restored(page, memory):
+    for user, do in (("ana", "Refund the card."), ("ben", "Money goes back where it came from.")):
+        memory.teach(REQUEST, do, user_id=user)
+    page.get_by_role("link", name="Themes").click()
+    for box in page.get_by_role("checkbox").all():
+        box.check()
+    page.get_by_role("textbox", name="When").fill("A refund")
+    page.get_by_role("textbox", name="Do", exact=True).fill("Refund the same card.")
+    page.get_by_role("button", name="Propose").click()
+    expect(page.get_by_role("status")).to_contain_text("Proposed")
+    [candidate] = memory.review.candidates()
+    assert len(candidate.supporters) == 2
+    page.get_by_role("button", name="Reject").click()
+    expect(page.get_by_role("status")).to_contain_text("Rejected")
+    page.goto(f"/lessons/{candidate.id}")
+    page.get_by_role("button", name="Restore").click()
+    expect(page.get_by_role("status")).to_contain_text("Restored as a candidate")
+
+
+def test_keeping_both_unchanged_says_that_both_hold(page, memory):
+    disagree(memory)
+    page.goto("/conflicts")
+    page.get_by_text("Keep both, each").click()
+    page.get_by_role("button", name="Keep both").click()
+    expect(page.get_by_role("status")).to_contain_text("both now hold, unchanged")
+
+
+def test_a_run_is_found_and_shows_what_it_was_given_and_what_its_expert_taught(page, memory):
+    lesson = memory.teach(REQUEST, "Give store credit.", user_id="ana@example.com")
+    recall = memory.recall(REQUEST, user_id="ana@example.com")
+    turns = [REQUEST, ("assistant", "It takes 5 days.")]
+    memory.publish(turns, user_id="ana@example.com", recall=recall)
+    memory.publish(["Where is my parcel?"], user_id="ana@example.com")
+    memory.review.edit(lesson.id, by="noor", do="Refund the card.")
+    page.goto("/runs?q=charged+twice&user=ANA")
+    expect(page.get_by_role("row")).to_have_count(2)
+    page.get_by_role("link", name=REQUEST).click()
+    expect(page.get_by_role("link", name="Give store credit.")).to_be_visible()
+    for answer, said in (
+        ("It takes 9 days.", "It taught It takes 9"),
+        ("It takes 5 days!", "taught nothing"),
+    ):
+        page.locator("#expert textarea").fill(answer)
+        page.get_by_role("button", name="Save the answer").click()
+        expect(page.locator("#expert")).to_contain_text(said, ignore_case=True)
+
+
 def test_markup_is_shown_as_text_and_approved_unchanged(page, memory):
     text = '</textarea><img src=x alt="x"> &amp; \x1b[31m\n=SUM(A1)'
     memory.review.propose("Writing a report", text, by="noor")
@@ -129,7 +256,16 @@ def test_no_page_scrolls_sideways_on_a_phone(page, memory):
     disagree(memory, "a" * 200)
     run_id = memory.publish(["b" * 500], user_id="a" * 200)
     page.set_viewport_size({"width": 360, "height": 740})
-    sections = ["/", "/conflicts", "/lessons", "/runs", "/results", "/recall?user=ana&text=refund"]
+    memory.review.propose("c" * 300, "d" * 300, by="a" * 200, tags=["e" * 99])
+    sections = [
+        "/",
+        "/themes",
+        "/conflicts",
+        "/lessons",
+        "/runs",
+        "/results",
+        "/recall?user=ana&text=refund",
+    ]
 
     for path in [*sections, f"/lessons/{candidate.id}", f"/runs/{run_id}"]:
         page.goto(path)

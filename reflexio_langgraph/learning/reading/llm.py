@@ -204,6 +204,8 @@ def _note(
             wordings=[phrase(example) for example in found.examples[:EXAMPLES]],
             until=until,
         )
+        if any(each.draft.do == draft.do for each in reading.taught()):
+            continue
         decided = Decided(ids.get(found.repeats or ""), ids.get(found.replaces or ""))
         reading.items.append(Taught(draft, decided))
 
