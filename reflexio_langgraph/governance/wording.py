@@ -123,7 +123,8 @@ def _gist(text: str, common: frozenset[str]) -> str:
     if not kept:
         return text
     start, end = text.index(kept[0]), text.rindex(kept[-1]) + len(kept[-1])
-    return text[start:end].rstrip(",;")
+    gist = text[start:end].rstrip(",;")
+    return gist[0].upper() + gist[1:] if start and gist.split()[0].isalpha() else gist
 
 
 def _generalise(

@@ -81,7 +81,8 @@ _TROUBLE = re.compile(r"error|exception|fail|fatal|denied", re.IGNORECASE)
 
 REJECTION = re.compile(
     r"\W*(?:(?:no|nope|nah|wrong|incorrect)\s?[,.!:-]+|not quite\W*"
-    r"|that(?:.?s| is) (?:wrong\W*|not))",
+    r"|that(?:.?s| is) (?:(?:wrong|incorrect|not (?:right|correct|it))\b\W*|not))"
+    r"(?: ?that(?:.?s| is) (?:wrong|incorrect|not (?:right|correct|it))[,.!:-]+)?",
     re.IGNORECASE,
 )
 """The "No," with which a correction opens."""
@@ -108,7 +109,8 @@ _RULE = re.compile(
     r"(?:^|[,.;:!–—-] |\b(?:please|and|but|should|must) )(?:always|never) "
     r"(?!mind|again|heard|been|seen|knew|had|thought|got|(?:an?|the|\w+(?:ing|[^e]ed|[^s]s))\b)"
     r"\w+ \w|\b(?:i|we) (?:always|never) (?:want|prefer|need|use)\b"
-    r"|\b(?:always|never|must be):?\s+`code`",
+    r"|\b(?:always|never|must be):?\s+`code`"
+    r"|(?:^|[,.;:!–—-] )(?:from now on|going forward|in (?:the )?future|as a rule),? (?!i\b)\w+ \w",
     re.IGNORECASE,
 )
 _GOING_ON = terms("ahead confirm continue proceed help assistance good great fine right correct")

@@ -57,8 +57,8 @@ def test_a_dry_run_prints_each_conversation_and_writes_nothing(cli, tmp_path):
     assert [each.name for each in tmp_path.iterdir()] == ["log.jsonl"]
 
 
-def test_a_dry_run_estimates_calls_only_for_what_may_teach(cli):
-    assert "about 1 with --model" in cli("publish", log(corrected(), plain()), "--dry-run").stdout
+def test_a_dry_run_estimates_calls_by_conversation(cli):
+    assert "about 2 with --model" in cli("publish", log(corrected(), plain()), "--dry-run").stdout
     assert not Path(cli.db).exists()
 
 

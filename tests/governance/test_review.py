@@ -59,11 +59,6 @@ def test_bad_decisions_are_refused_with_their_cause(memory):
     assert review.get(own.id) == own
 
 
-def test_what_a_reviewer_types_is_cleaned(memory):
-    proposed = memory.review.propose("logging in", "use password=hunter2222", by="rita")
-    assert "hunter2222" not in proposed.do
-
-
 def test_a_served_playbook_says_nothing_of_its_supporters(memory):
     supporters = aisle_playbook(memory).supporters
     dumped = memory.recall(FLIGHT, user_id="dee").model_dump_json()

@@ -46,7 +46,8 @@ def test_a_replay_compares_answers_and_leaves_nothing_but_its_result(way, memory
     before = list(memory.export())
     replay = memory.review.replay(candidate.id, graph, evaluator=in_europe)
     assert (replay.better, replay.worse) == (2, 0)
-    assert [(each.fits, each.without.answer, each.with_lesson.answer) for each in replay.comparisons] == [
+    seen = [(e.fits, e.without.answer, e.with_lesson.answer) for e in replay.comparisons]
+    assert seen == [
         (True, "us-east-1", KEY), (True, "us-east-1", KEY), (False, "us-east-1", KEY),
     ]  # fmt: skip
     assert replay.comparisons[0].with_lesson.steps == 1

@@ -28,7 +28,7 @@ def test_the_queue_shows_a_candidates_quotes_and_reach(site, memory):
 
     assert candidate.do in page
     assert all(user_id in page for user_id in CORRECTIONS)
-    assert "of the last 3 runs" in page
+    assert "of 3 runs" in page
 
 
 def test_an_edited_approval_records_who_and_why(site, memory):

@@ -66,9 +66,9 @@ def test_a_port_in_use_is_named(app):
 
 
 def test_a_missing_extra_is_named(memory, monkeypatch):
-    for name in ("app", "mcp_tools"):
+    for name in ("app", "mcp_tools", "mcp_sdk"):
         monkeypatch.delitem(sys.modules, f"reflexio_langgraph.server.{name}", raising=False)
-    for name in ("fastapi", "mcp.server"):
+    for name in ("fastapi", "mcp.types"):
         monkeypatch.setitem(sys.modules, name, None)
 
     with pytest.raises(ConfigurationError, match="`web` extra"):

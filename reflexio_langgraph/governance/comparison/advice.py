@@ -79,7 +79,7 @@ def echoes(one: str, other: str, given: Terms = _NOTHING) -> bool:
     point = shared - given - lexicon.REMOVERS
     for text, theirs in ((a, b), (b, a)):
         on_point = [claim for claim in text.each if claim.terms & point]
-        if _is_long(text) or not on_point or not _holds_the_main_point(text, on_point):
+        if _is_long(text) or not on_point or not _holds_the_main_point(text, on_point, given):
             return False
         if not all(any(_touches(x, y) for y in theirs.each) for x in on_point):
             return False
@@ -115,9 +115,9 @@ def replaces_a_part(new: str, old: str) -> bool:
     )
 
 
-def _holds_the_main_point(text: Claims, chosen: list[Claim]) -> bool:
-    """The main point comes first, or after a complaint that is shorter than it."""
-    points = [claim for claim in text.each if claim.terms]
+def _holds_the_main_point(text: Claims, chosen: list[Claim], given: Terms) -> bool:
+    """It comes first after the situation, or after a complaint that is shorter than it."""
+    points = [claim for claim in text.each if claim.terms - given]
     return points[0] in chosen or max(points, key=lambda claim: len(claim.terms)) in chosen
 
 

@@ -206,7 +206,9 @@ def _is_request(lesson: Lesson) -> bool:
     """Whether its situation is one person's request, rather than a description."""
     if lesson.when == lesson.do or lesson.standing:
         return False
-    is_learned = lesson.kind == "correction" and any(each.run_id for each in lesson.evidence)
+    is_learned = lesson.kind in ("correction", "reflection") and any(
+        each.run_id for each in lesson.evidence
+    )
     return is_request(lesson.when, likely=is_learned and not lesson.reworded)
 
 

@@ -26,7 +26,7 @@ from reflexio_langgraph.text.requests import (
     says_for_good,
     states_a_rule,
 )
-from reflexio_langgraph.text.sentences import sentence_spans
+from reflexio_langgraph.text.sentences import sentence_spans, sentences
 from reflexio_langgraph.text.terms import terms
 
 Classify = Callable[[str], Chances]
@@ -115,7 +115,7 @@ def _drafts(conversation: Conversation, turn: Turn, said: str, rate: Classify) -
     else:  # An answer to the agent's question is nearly always a detail of the task in hand.
         is_answer = _place(conversation.reply_before(turn)) == "answer"
         bar = max(whole.bars["teaches"], SURE if is_answer else 0)
-    if not said or whole.lasting < bar:
+    if not said or _lasting(said, rate) < bar:
         return
     texts = [
         text
@@ -123,7 +123,7 @@ def _drafts(conversation: Conversation, turn: Turn, said: str, rate: Classify) -
         if len(text) <= LESSON_CHARS and (says_for_good(text) or not is_question(text))
     ]
     # A long turn can pass by chance, so some part of it must be convincing on its own.
-    if all(rate(text).lasting < min(bar, LIKELY) for text in texts):
+    if all(_lasting(text, rate) < min(bar, LIKELY) for text in texts):
         return
     request = conversation.request_behind(turn)
     for text in texts:
@@ -143,6 +143,12 @@ def _drafts(conversation: Conversation, turn: Turn, said: str, rate: Classify) -
             wordings=[] if label == "style" else [request or rest],
             until=until,
         )
+
+
+def _lasting(text: str, rate: Classify) -> float:
+    """A "No, that's wrong." must not drown the rule that follows it."""
+    rules = filter(states_a_rule, sentences(text)[1:2] if REJECTION.match(text) else ())
+    return max(rate(each).lasting for each in (text, *rules))
 
 
 def _has_a_lessons_form(text: str) -> bool:
