@@ -266,8 +266,11 @@ def load_models(ctx: Context) -> Flow[bool]:
         finally:
             ctx.caches["models_loaded"] = True
 
-    patience = max(_LOAD_SECONDS, ctx.settings.recall_deadline)
-    left = ctx.caches.setdefault("load_started", time.monotonic()) + patience - time.monotonic()
+    # Turns that arrive during the first one's wait give up sooner, so that they do not pile up.
+    deadline, at = ctx.settings.recall_deadline, time.monotonic()
+    started = ctx.caches.setdefault("load_started", at)
+    patience = max(_LOAD_SECONDS if started is at else _LOAD_SECONDS / 2, deadline)
+    left = started + patience - at
     try:
         if left <= 0 and is_loading(ctx):
             raise TimeoutError("The embedder is still being downloaded.")

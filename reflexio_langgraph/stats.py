@@ -6,9 +6,9 @@ from itertools import chain
 
 from reflexio_langgraph.concurrency import saves_under_way
 from reflexio_langgraph.context import Context
-from reflexio_langgraph.learning.leases import seconds_left
 from reflexio_langgraph.ledger import Queue
 from reflexio_langgraph.ledger.daily import daily_sums
+from reflexio_langgraph.ledger.leases import seconds_left
 from reflexio_langgraph.records import Record
 from reflexio_langgraph.records.outcomes import Lift
 from reflexio_langgraph.retrieval import memory_lift

@@ -8,8 +8,7 @@ import time
 import pytest
 
 from reflexio_langgraph import MiniLMEmbeddings, Settings, Verdict, concurrency
-from reflexio_langgraph.learning import leases
-from reflexio_langgraph.ledger import Queue
+from reflexio_langgraph.ledger import Queue, leases
 from reflexio_langgraph.ledger.daily import add_up
 from reflexio_langgraph.testing import HashEmbeddings, ScriptedChatModel
 from tests.conversations import ANSWERED, CORRECTED, CORRECTION, REQUEST, chat_graph, say

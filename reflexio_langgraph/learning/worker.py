@@ -12,11 +12,11 @@ from typing import Literal
 from reflexio_langgraph.concurrency import await_saves, is_loading, saves_under_way
 from reflexio_langgraph.context import Context
 from reflexio_langgraph.governance import promote, sweep
-from reflexio_langgraph.learning.leases import after_failure, lease, seconds_left
 from reflexio_langgraph.learning.pipeline import learn
 from reflexio_langgraph.learning.policy import recorded_settings
 from reflexio_langgraph.ledger import Queue, Transaction
 from reflexio_langgraph.ledger.daily import add_up
+from reflexio_langgraph.ledger.leases import after_failure, lease, seconds_left
 from reflexio_langgraph.records import Job
 
 Mode = Literal["thread", "inline", "off"]

@@ -3,6 +3,7 @@
 from pydantic import BaseModel, Field
 
 from reflexio_langgraph.governance.browsing import Group
+from reflexio_langgraph.governance.themes import Theme
 from reflexio_langgraph.records import Conflict, Event, Lesson
 from reflexio_langgraph.server.routing import (
     PAGE_SIZE,
@@ -50,6 +51,8 @@ class Proposal(Signed):
     when: str
     do: str
     examples: tuple[str, ...] = ()
+    supporters: tuple[Id, ...] = ()
+    """Users' lessons that say the same, as from a theme."""
 
 
 class Resolution(Signed):
@@ -90,6 +93,12 @@ def propose(memory: Memory, proposal: Proposal) -> Lesson:
 def flagged(memory: Memory, offset: Offset = 0, limit: Limit = PAGE_SIZE) -> Page[Lesson]:
     """The lessons that a person should look at."""
     return page_of(memory.review.flagged(), offset, limit)
+
+
+@router.get("/themes")
+def themes(memory: Memory, offset: Offset = 0, limit: Limit = PAGE_SIZE) -> Page[Theme]:
+    """Different users' lessons about similar situations, largest group first."""
+    return page_of(memory.review.themes(), offset, limit)
 
 
 @router.get("/lessons")
@@ -146,6 +155,12 @@ def reject(memory: Memory, lesson_id: Id, decision: Decision) -> Lesson:
 def retire(memory: Memory, lesson_id: Id, decision: Decision) -> Lesson:
     """Stop giving a lesson, and keep its history."""
     return memory.review.retire(lesson_id, **dict(decision))
+
+
+@router.post("/lessons/{lesson_id}/restore")
+def restore(memory: Memory, lesson_id: Id, decision: Decision) -> Lesson:
+    """Serve a retired lesson again, or make a rejected one a candidate again."""
+    return memory.review.restore(lesson_id, **dict(decision))
 
 
 @router.post("/lessons/{lesson_id}/edit")

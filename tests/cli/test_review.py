@@ -125,3 +125,32 @@ def test_a_lesson_expires_after_a_span_and_never_in_the_past(cli):
     lesson = cli.json(*teach, "7d")
     assert lesson["expires_at"] > lesson["created_at"]
     assert "has passed" in cli(*teach, "2001-01-01", code=2).stderr
+
+
+def test_a_rejected_candidate_is_restored(cli, candidate):
+    cli("reject", candidate)
+    assert cli.json("review")["candidates"] == []
+    cli("restore", candidate)
+    assert len(cli.json("review")["candidates"]) == 1
+
+
+def test_a_themes_lessons_support_a_proposal(cli):
+    with Reflexio(cli.db) as memory:
+        taught = [
+            memory.teach("sending the sales report", do, user_id=user).id
+            for user, do in (("ada", "Attach it as a PDF."), ("bo", "I cannot open sheets."))
+        ]
+    assert all(do in cli("themes").stdout for do in ("Attach it", "cannot open"))
+    cli("propose", "Sending a report", "Use PDF.", *(f"--supporter={id[:6]}" for id in taught))
+    assert "2 users for" in cli("review").stdout
+
+
+def test_a_replay_shows_both_answers_of_a_scripted_model(cli, candidate):
+    Path("tried_agent.py").write_text(
+        "from langchain.agents import create_agent\n"
+        "from reflexio_langgraph.testing import ScriptedChatModel\n"
+        "reply = lambda messages: 'Heeded.' if 'memory' in messages[-1].text else 'Guessed.'\n"
+        "graph = create_agent(ScriptedChatModel(reply))\n"
+    )
+    shown = cli("replay", candidate, "--graph", "tried_agent:graph").stdout
+    assert shown.index("Guessed.") < shown.index("Heeded.")

@@ -92,3 +92,17 @@ def test_lessons_are_found_by_word_meaning_id_and_user(reviewer, memory):
     assert found(q="E4012") == found(user_id="ben") == [code.id]
     assert found(q="plane tickets") == found(q=seat.id[:8]) == [seat.id]
     assert found(q="E4012", user_id="ana") == found(group="playbooks") == []
+
+
+def test_a_theme_becomes_a_candidate_that_is_rejected_and_restored(reviewer, memory):
+    memory.teach("sending the sales report", "Attach it as a PDF.", user_id="ana")
+    memory.teach("sending the sales report", "I cannot open spreadsheets.", user_id="ben")
+    [theme] = listed(reviewer, "themes")
+    ids = [each["id"] for each in theme["lessons"]]
+    body = {"by": "rita", "when": "Sending a report", "do": "Use PDF.", "supporters": ids}
+    proposed = reviewer.post("/api/review/candidates", json=body).json()
+    assert sorted(proposed["supporters"]) == sorted(ids)
+
+    rejected = decide(reviewer, proposed["id"], "reject", proposed["version"]).json()
+    restored = decide(reviewer, proposed["id"], "restore", rejected["version"]).json()
+    assert restored["status"] == "candidate"

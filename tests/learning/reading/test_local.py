@@ -32,6 +32,7 @@ def tell(memory, *said, **options):
         "our travel policy is economy only on flights under six hours",
         "From now on, put the booking reference in the calendar invite.",
         "never book the red-eye, I can't sleep on planes",
+        "No. From now on, change a cancelled flight to the next one.",
     ],
 )
 def test_a_lasting_correction_is_kept_whole_under_its_request(memory, said):

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from datetime import timedelta
 
 from reflexio_langgraph.errors import BudgetError, StoreError
-from reflexio_langgraph.ledger import Queue
+from reflexio_langgraph.ledger.queue import Queue
 from reflexio_langgraph.records import Job, now
 from reflexio_langgraph.settings import Settings
 from reflexio_langgraph.text.secrets import mask_secrets
