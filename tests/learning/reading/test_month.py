@@ -41,12 +41,12 @@ def test_what_a_capable_model_finds_is_kept_and_nothing_is_added():
             lessons = memory.lessons(user_id=row["user"])
             taught = [each.do for each in lessons if each.id in memory.run(run_id).taught]
             written = [
-                found["lesson"]
+                {found["lesson"], found["quote"]}  # The quote stands in if a name was never said.
                 for turn in row["reply"]["turns"]
                 for found in turn.get("lessons", ())
                 if not found.get("repeats")
             ]
-            lost += [lesson for lesson in written if lesson not in taught]
+            lost += [texts for texts in written if texts.isdisjoint(taught)]
             rules += [holds(taught, words) for words in row["learn"] or ()]
             junk += taught if row["learn"] == [] else []
             kept += [w for w in row["unlearn"] if holds((each.do for each in lessons), w)]
