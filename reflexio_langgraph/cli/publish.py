@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from reflexio_langgraph.importers.found import Found
 
 _PROBLEMS_SHOWN = 100
+_NAMES_SHOWN = 20
 
 
 def publish(
@@ -116,6 +117,7 @@ def _publish(
         {**asdict(summary), "lessons": gained, "jobs_waiting": waiting},
         f"Published {summary.new:,} new, {summary.seen:,} already seen. {learned}",
     )
+    _name_formats(summary)
     return _nothing_left_out(summary) and not waiting
 
 
@@ -127,6 +129,7 @@ def _rehearse(options: Options, found: Iterable["Found"]) -> bool:
     summary, report, totals = Summary(), _reporter(), Counter[str]()
     calls = 0.0
     for each in found:
+        summary.note(each)
         summary.without_user += lacks_user(each)
         if isinstance(each, Problem):
             summary.problems += 1
@@ -142,6 +145,7 @@ def _rehearse(options: Options, found: Iterable["Found"]) -> bool:
         estimate = f"about {round(calls):,} with --model, if all are new; none without it"
         output.fields({"Conversations": 0, **totals, "Model calls": estimate})
         output.note("A dry run: nothing was written.")
+    _name_formats(summary)
     _nothing_left_out(summary, "would be")
     return not summary.problems
 
@@ -166,6 +170,14 @@ def _reporter() -> Callable[["Problem"], None]:
             output.warn(str(problem))
 
     return report
+
+
+def _name_formats(summary: "Summary") -> None:
+    for title, counts in (("Read as", summary.formats), ("Not used", summary.unused)):
+        named = [f"{name} ({n:,})" for name, n in Counter(counts).most_common(_NAMES_SHOWN)]
+        more = f", and {len(counts) - len(named):,} more" * (len(counts) > len(named))
+        if named:
+            output.note(f"{title}: {', '.join(named)}{more}.")
 
 
 def _nothing_left_out(summary: "Summary", verb: str = "were") -> bool:

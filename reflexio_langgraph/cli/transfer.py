@@ -48,17 +48,18 @@ def restore(
     ],
 ) -> None:
     """Bring back an export, under this agent's name. For conversations, see `publish`."""
-    from reflexio_langgraph.importers.decoding import decode, reading
+    from reflexio_langgraph.importers.decoding import decode
     from reflexio_langgraph.importers.found import Problem
     from reflexio_langgraph.importers.json_stream import json_records
+    from reflexio_langgraph.importers.streams import opened, reading
 
     problems = 0
 
     def records(stream: IO[bytes]) -> Iterator[tuple[int, Any] | Problem]:
         try:
             with reading():
-                _, text = decode(file, stream, None, lambda _: None)
-                yield from json_records(file, text, lambda _: False)
+                _, text = decode(file, *opened(stream), None)
+                yield from json_records(file, text)
         except InputError as error:
             yield Problem(file, str(error))
 

@@ -1,47 +1,44 @@
 """The ids, labels and times that go with a conversation, however they are spelled."""
 
+import json
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from datetime import UTC, datetime
-from functools import lru_cache
 from typing import Any
 from unicodedata import normalize
 
 from reflexio_langgraph.errors import InputError
 from reflexio_langgraph.limits import check_id
 from reflexio_langgraph.records.run import PASS_MARK
-
-Fields = dict[str, Any]
+from reflexio_langgraph.text.keys import Fields, first, fold
 
 USER = ("user_id", "userid", "user", "user_email", "customer_id", "username")
 THREAD = ("thread_id", "session_id", "conversation_id", "chat_id")
-LABEL = ("passed", "verdict", "reward", "success")
+LABEL = ("passed", "verdict", "reward", "success", "kto_tag")
 TIME = ("at", "created_at", "timestamp")
 
 _PASSED = "pass passed true yes y ok correct right good success approved accepted ✓ ✔ ✅ 👍"
 _FAILED = "fail failed false no n incorrect wrong bad failure rejected ✗ ✘ ❌ 👎"
 _LABELS = dict.fromkeys(_PASSED.split(), True) | dict.fromkeys(_FAILED.split(), False)
 _PLACEHOLDERS = {"", "-", "–", "—", "n/a", "#n/a", "null", "nan"}
+_ENCODED = re.compile(r'[\s"\\]*[{\[]')  # Some exports encode it twice.
 _FIRST_MILLISECOND = 1e11  # As seconds, this would be the year 5138.
 
 
-@lru_cache(maxsize=4096)
-def snake(name: str) -> str:
-    """`userId`, `User ID` and `user-id` are all `user_id`."""
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", normalize("NFKC", name)).casefold()
-    return "_".join(re.findall(r"[^\W_]+", re.sub(r"['’]s\b", "", spaced)))
+def parsed(value: Any) -> Any:
+    """The object or list in a string of JSON, as exports keep them. Anything else is itself."""
+    if isinstance(value, str) and _ENCODED.match(value):
+        with suppress(ValueError):
+            inner = parsed(json.loads(value))
+            return value if isinstance(inner, str) else inner
+    return value
 
 
-def fold(value: Any) -> Fields:
-    """An object's fields under their `snake` names; none for anything else."""
-    if not isinstance(value, Mapping):
-        return {}
-    return {snake(str(name)): each for name, each in value.items()}
-
-
-def first(fields: Fields, *names: str) -> Any:
-    """The value of the first of these fields that has one."""
-    return next((fields[name] for name in names if fields.get(name) not in (None, "")), None)
+def members(value: Any) -> list[Fields]:
+    """The objects in a list."""
+    value = parsed(value)
+    return [*filter(None, map(fold, value))] if isinstance(value, list) else []
 
 
 def is_blank(text: str) -> bool:
@@ -80,9 +77,12 @@ def read_label(value: Any) -> bool | None:
 def read_time(value: Any) -> datetime | None:
     """An ISO or epoch time. Any other spelling is ambiguous, and counts as no time."""
     try:
-        if type(value) in (int, float):
-            return datetime.fromtimestamp(value / (1000 if value > _FIRST_MILLISECOND else 1), UTC)
-        at = datetime.fromisoformat(value)
+        if type(value) in (int, float) or re.fullmatch(r"\d{10,19}", str(value)):
+            seconds = float(value)
+            for _ in range(3):  # It may be in milli-, micro- or nanoseconds.
+                seconds /= 1000 if seconds > _FIRST_MILLISECOND else 1
+            return datetime.fromtimestamp(seconds, UTC)
+        at = value if isinstance(value, datetime) else datetime.fromisoformat(value)
         return at.astimezone(UTC) if at.tzinfo else at.replace(tzinfo=UTC)
     except (ValueError, TypeError, OverflowError, OSError):
         return None

@@ -1,8 +1,8 @@
 """What reading finds: conversations, ready-made lessons, and what could not be read."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from datetime import datetime
-from typing import Any
+from typing import Any, Literal, Self
 
 from reflexio_langgraph.messages import as_openai
 from reflexio_langgraph.records import Lesson, Message
@@ -19,12 +19,24 @@ class Conversation:
     passed: bool | None = None
     agent_version: str | None = None
     at: datetime | None = None
+    source: Literal["check", "user"] = "check"
+    """Who gave `passed`."""
+    comment: str | None = None
+    """What the user wrote with their verdict."""
+    format: str = field(default="", compare=False)
+    unused: tuple[str, ...] = field(default=(), compare=False)
+    """The fields and signals that came with it and were not read."""
+
+    def without(self, *unused: str) -> Self:
+        return replace(self, unused=tuple(dict.fromkeys((*self.unused, *unused))))
 
     def as_json(self) -> dict[str, Any]:
         """An object in OpenAI's chat format, which reads back as the same conversation."""
         optional = {
             "thread_id": self.thread_id,
             "passed": self.passed,
+            "verdict_source": "user" if self.source == "user" else None,
+            "verdict_comment": self.comment,
             "agent_version": self.agent_version,
             "at": self.at and self.at.isoformat(),
         }

@@ -1,183 +1,141 @@
-"""JSON Lines, arrays and indented objects as one stream of records, in bounded memory."""
+"""A JSON file as a stream of records, in bounded memory. A bad record costs only itself.
+
+`JSONDecoder.raw_decode` does the parsing. An event parser such as ijson cannot go on after a bad
+record, and refuses the `NaN` that Python's and pandas' exports hold.
+"""
 
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import IO, Any
 
 from reflexio_langgraph.errors import InputError
 from reflexio_langgraph.importers.decoding import check_decoded
 from reflexio_langgraph.importers.found import Problem, at_line
+from reflexio_langgraph.importers.turns import is_part
 from reflexio_langgraph.limits import MAX_BYTES, MAX_NESTING, nests_too_deep
 
 TOO_DEEP = f"It nests past the limit of {MAX_NESTING} levels."
 
+_TOO_LARGE = f"The record is larger than the limit of {MAX_BYTES >> 20} MB."
 _CHUNK = 64 * 1024
 _LONGEST_TOKEN = len("\\ud83d\\ude00")
-# Commas and byte-order marks separate records too: people join files with `cat`.
-_GAP = re.compile(r"[\s,\ufeff\x1a\x1e]*")
-_REMARKS = ("//", "```")  # A comment between records, or the fence of a pasted example.
-_INDENT = re.compile(r"[ \t]*")
-_OPEN_LINE = re.compile(r"[^\n]{0,200}[{\[] *\n")
+# People join files with `cat`, byte-order marks and all, and paste examples with their fences.
+_GAP = re.compile(r"(?:[\s,\ufeff\x1a\x1e]+|(?://|```).*)*+")
 _DECODER = json.JSONDecoder()
 
 
-def json_records(
-    name: str, text: IO[str], is_part: Callable[[Any], bool]
-) -> Iterator[tuple[int, Any] | Problem]:
-    """Each record with its line. A top-level array is opened, and its elements are the records.
-
-    An array is kept whole when `is_part` says that its first element means nothing alone.
-    """
-    scanner = _Scanner(text)
-    unclosed: int | None = None
-    damaged = False
-    while char := scanner.next_char():
-        line = scanner.line
-        if char == "]" and unclosed:
-            scanner.skip(1)
-            unclosed = None
-        elif char == "[" and not unclosed and not is_part(scanner.first_element()):
-            scanner.skip(1)
-            unclosed = line
+def json_records(name: str, text: IO[str]) -> Iterator[tuple[int, Any] | Problem]:
+    """Each record with its line. An array's elements are the records, unless they are messages."""
+    window, array, is_damaged = _Window(text), None, False
+    while char := window.next_char():
+        line = window.line
+        if char == "]" and array:
+            window.advance(1)
+            array = None
+        elif char == "[" and not array and not window.holds_messages():
+            window.advance(1)
+            array = line
         else:
             try:
-                yield line, scanner.take()
+                yield line, window.take()
             except InputError as error:
-                damaged = True
+                is_damaged = True
                 yield Problem(at_line(name, line), str(error))
-    if unclosed and not damaged:
-        yield Problem(at_line(name, unclosed), "This array never closes: the file is cut short.")
+    if array and not is_damaged:
+        yield Problem(at_line(name, array), "This array never closes: the file is cut short.")
 
 
-def _is_unterminated(error: json.JSONDecodeError) -> bool:
-    return error.msg.startswith("Unterminated")
+class _Window:
+    """The text from here on, read only as far as one record needs."""
 
-
-class _Scanner:
-    """A window on the text, which grows only as far as one record needs."""
-
-    def __init__(self, text: IO[str]) -> None:
-        self._source = text
-        self._text = ""
-        self._at = 0
-        self._column = 0
-        self._line_used = False
-        self.line = 1
+    def __init__(self, source: IO[str]) -> None:
+        self._source, self._text, self._at = source, "", 0
+        self.line, self._column = 1, 0
 
     def next_char(self) -> str:
-        """Move to the next record or bracket, and return its first character."""
-        while True:
-            self._advance(self._length_of(_GAP))
-            if len(self._text) - self._at < _LONGEST_TOKEN and self._grow():
-                continue
-            if not self._text.startswith(_REMARKS, self._at):
-                return self._text[self._at : self._at + 1]
-            self._skip_line()
+        while self._gap_end(0) > len(self._text) - _LONGEST_TOKEN and self._grow():
+            pass
+        self.advance(self._gap_end(0) - self._at)
+        return self._text[self._at : self._at + 1]
 
-    def skip(self, count: int) -> None:
-        """Pass a bracket or a record."""
-        self._advance(count)
-        self._line_used = True
+    def advance(self, count: int) -> None:
+        passed = self._text[self._at : self._at + count]
+        self._column = len(passed.rpartition("\n")[2]) + self._column * ("\n" not in passed)
+        self.line, self._at = self.line + passed.count("\n"), self._at + count
 
-    def first_element(self) -> Any:
-        """Look into the array that starts here; `None` if it is empty or damaged."""
+    def holds_messages(self) -> bool:
         try:
-            return self._parse(offset=1)[0]
+            return is_part(self._parse(offset=1)[0])
         except InputError:
-            return None
+            return False
 
     def take(self) -> Any:
         """The record that starts here. Good or bad, it is left behind."""
         try:
-            value, length = self._parse()
+            value, source = self._parse()
         except InputError as error:
-            if self._skip_damage():
-                raise InputError(f"{error} The rest of the line was left out.") from error
-            raise
-        source = self._text[self._at : self._at + length]
-        self.skip(length)
+            raise InputError(f"{error}{self._skip_damage()}") from error
+        self.advance(len(source))
         check_decoded(source)
         if nests_too_deep(source.encode(errors="replace")):
             raise InputError(TOO_DEEP)
         return value
 
-    def _parse(self, offset: int = 0) -> tuple[Any, int]:
+    def _parse(self, offset: int = 0) -> tuple[Any, str]:
         while True:
-            start = self._at + offset + self._length_of(_GAP, offset)
             try:
-                value, end = _DECODER.raw_decode(self._text, start)
+                value, end = _DECODER.raw_decode(self._text, self._gap_end(offset))
             except json.JSONDecodeError as error:
-                if _is_unterminated(error) or error.pos >= len(self._text) - _LONGEST_TOKEN:
-                    self._check_size(len(self._text))
-                    if self._grow():
-                        continue
-                raise InputError(self._explain(error)) from error
-            except RecursionError as error:
-                raise InputError(TOO_DEEP) from error
-            except ValueError as error:
-                raise InputError("It holds a number with thousands of digits.") from error
+                is_cut = "Unterminated" in error.msg or len(self._text) - error.pos < _LONGEST_TOKEN
+                if is_cut and len(self._text) - self._at > MAX_BYTES:
+                    raise InputError(_TOO_LARGE) from error
+                if not (is_cut and self._grow()):
+                    raise InputError(f"Not valid JSON: {self._explain(error)}.") from error
+            except (RecursionError, ValueError) as error:
+                too_long = "It holds a number with thousands of digits."
+                raise InputError(too_long if type(error) is ValueError else TOO_DEEP) from error
             else:
-                self._check_size(end)
-                if isinstance(value, dict | list) or self._ends_element(end):
-                    return value, end - self._at
+                if isinstance(value, dict | list) or self._text[end : end + 1] in ",]\n":
+                    return value, self._text[self._at : end]
                 raise InputError("Not valid JSON: a record starts with { or [.")
 
-    def _ends_element(self, end: int) -> bool:
-        return self._text[end : end + 1] in ("", ",", "]", "\n")
-
-    def _check_size(self, end: int) -> None:
-        if end - self._at > MAX_BYTES:
-            raise InputError(f"The record is larger than the limit of {MAX_BYTES >> 20} MB.")
-
     def _explain(self, error: json.JSONDecodeError) -> str:
-        lines = self._text.count("\n", self._at, error.pos)
-        culprit, cause = (
-            self._text[error.pos : error.pos + 1],
-            error.msg.removesuffix(" at").lower(),
-        )
-        if culprit in ("}", "]") and self._text[self._at : error.pos].rstrip().endswith(","):
-            cause = "a comma after the last item"
-        elif culprit in ("", "\n") or _is_unterminated(error) or (lines and error.colno == 1):
-            return "Not valid JSON: it is cut short, or a string holds a raw line break."
-        where = f"column {self._column + error.pos - self._at + 1}"
-        if lines:
-            where = f"line {self.line + lines}, column {error.colno}"
-        return f"Not valid JSON: {cause} at {where}."
+        read = self._text[self._at : error.pos]
+        if "Unterminated" in error.msg or read[-1:] == "\n" or self._text[error.pos :][:1] in "\n":
+            return "it is cut short, or a string holds a raw line break"
+        before, _, last = read.rpartition("\n")
+        line = f"line {self.line + read.count(chr(10))}, " if before else ""
+        column = len(last) + 1 + (0 if before else self._column)
+        is_comma = read.rstrip().endswith(",") and self._text[error.pos] in "}]"
+        cause = "a comma after the last item" if is_comma else error.msg.removesuffix(" at").lower()
+        return f"{cause} at {line}column {column}"
 
-    def _skip_damage(self) -> bool:
-        """Pass the lines of a bad record, and say whether others may have shared its line."""
-        indent, inline = self._column, self._line_used
-        indented = self._length_of(_OPEN_LINE) > 0
-        while self._skip_line() and indented:
-            depth = self._length_of(_INDENT)
-            if depth <= indent and not self._text.startswith(("}", "]"), self._at + depth):
-                break
-        return inline and not indented
+    def _skip_damage(self) -> str:
+        """Pass the bad record's line, and if it is indented JSON, the lines that belong to it."""
+        indent = self._column
+        if not re.search(r"[{\[] *$", self._skip_line()[:200]):
+            return " The rest of the line was left out." * (indent > 0)
+        inner = re.compile(rf"[ \t]{{{indent + 1}}}|[ \t]*[}}\]]")
+        while inner.match(self._text, self._at):
+            self._skip_line()
+        return ""
 
-    def _skip_line(self) -> bool:
+    def _skip_line(self) -> str:
         while (end := self._text.find("\n", self._at)) < 0:
-            self._advance(len(self._text) - self._at)
+            self.advance(max(len(self._text) - self._at - _CHUNK, 0))
             if not self._grow():
-                return False
-        self._advance(end + 1 - self._at)
+                end = len(self._text)
+                break
+        line = self._text[self._at : end]
+        self.advance(min(end + 1, len(self._text)) - self._at)
         if len(self._text) - self._at < _CHUNK:
             self._grow()
-        return self._at < len(self._text)
+        return line
 
-    def _advance(self, count: int) -> None:
-        end = self._at + count
-        if lines := self._text.count("\n", self._at, end):
-            self.line += lines
-            self._column = end - self._text.rindex("\n", self._at, end) - 1
-            self._line_used = False
-        else:
-            self._column += count
-        self._at = end
-
-    def _length_of(self, pattern: re.Pattern[str], offset: int = 0) -> int:
-        found = pattern.match(self._text, self._at + offset)
-        return len(found[0]) if found else 0
+    def _gap_end(self, offset: int) -> int:
+        found = _GAP.match(self._text, self._at + offset)
+        return found.end() if found else self._at
 
     def _grow(self) -> bool:
         """Double what is unread, so that a long record is parsed in linear time."""

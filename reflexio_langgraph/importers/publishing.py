@@ -1,7 +1,7 @@
 """Saving what was read. Nothing is saved twice, so running an import again resumes it."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from reflexio_langgraph.context import Context
 from reflexio_langgraph.errors import InputError
@@ -25,6 +25,15 @@ class Summary:
     without_user: int = 0
     """Left out: they would teach nobody."""
     problems: int = 0
+    formats: dict[str, int] = field(default_factory=dict, compare=False)
+    """How many conversations were recognised as each format."""
+    unused: dict[str, int] = field(default_factory=dict, compare=False)
+    """How many came with each field or signal that was not read."""
+
+    def note(self, found: Found) -> None:
+        if isinstance(found, Conversation):
+            for counts, names in ((self.formats, [found.format]), (self.unused, found.unused)):
+                counts.update({name: counts.get(name, 0) + 1 for name in names if name})
 
 
 def publish(
@@ -37,6 +46,7 @@ def publish(
     """Save each conversation with its learning job, which `memory.flush()` then waits for."""
     ctx, summary, tags = memory._context, Summary(), tuple(tags)
     for each in found:
+        summary.note(each)
         if lacks_user(each):
             summary.without_user += 1
             continue
@@ -64,18 +74,24 @@ def _save(
         if isinstance(found, ForeignLesson):
             lesson = clean_advice(ctx, found.lesson.replace(tags=tags))
             return ctx.ledger.transact(lambda tx: _adopt(ctx, tx, lesson))
-        return intake.publish(
-            ctx,
-            found.messages,
-            user_id=found.user_id or "",
-            thread_id=found.thread_id,
-            passed=found.passed,
-            agent_version=found.agent_version,
-            tags=tags,
-            at=found.at,
-        ).new
+        return _save_conversation(ctx, found, tags)
     except InputError as error:
         return Problem(found.place, str(error))
+
+
+def _save_conversation(ctx: Context, found: Conversation, tags: tuple[str, ...]) -> bool:
+    return intake.publish(
+        ctx,
+        found.messages,
+        user_id=found.user_id or "",
+        thread_id=found.thread_id,
+        passed=found.passed,
+        source=found.source,
+        comment=found.comment,
+        agent_version=found.agent_version,
+        tags=tags,
+        at=found.at,
+    ).new
 
 
 def _adopt(ctx: Context, tx: Transaction, lesson: Lesson) -> bool:

@@ -1,30 +1,28 @@
 """Reading a file, a folder, a stream or a database, in whichever format it turns out to be."""
 
 import os
-import re
 import sqlite3
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import IO
 
 from reflexio_langgraph.errors import ConfigurationError, InputError
-from reflexio_langgraph.importers.checkpoints import read_postgres_threads, read_sqlite_threads
-from reflexio_langgraph.importers.decoding import decode, reading
+from reflexio_langgraph.importers.files import SUFFIXES, FileReader, suffix_of
+from reflexio_langgraph.importers.formats.checkpoints import (
+    read_postgres_threads,
+    read_sqlite_threads,
+)
+from reflexio_langgraph.importers.formats.reflexio_database import TABLES, read_reflexio
+from reflexio_langgraph.importers.formats.sheets import check_columns
 from reflexio_langgraph.importers.found import Conversation, ForeignLesson, Found, Problem
-from reflexio_langgraph.importers.json_files import read_json
-from reflexio_langgraph.importers.reflexio_database import TABLES, read_reflexio
-from reflexio_langgraph.importers.sheets import check_columns, read_sheet
+from reflexio_langgraph.importers.streams import reading
 from reflexio_langgraph.limits import check_id
 from reflexio_langgraph.store import POSTGRES_URL
 from reflexio_langgraph.text.secrets import mask_secrets
 
 Origin = str | os.PathLike[str] | IO[bytes]
-
-_JSON = {".json", ".jsonl", ".ndjson"}
-_SHEETS = {".csv", ".tsv"}
-_JSON_OBJECT = re.compile(r'[\s\[]*\{\s*"')
 
 
 def read(
@@ -53,12 +51,12 @@ def read(
         )
     check_columns(columns or {})
     _check_encoding(encoding)
-    found = _Reader(columns or {}, encoding, on_bytes).read(source)
-    return (_owned(each, user_id) for each in found)
+    found = _read(source, FileReader(columns or {}, encoding, on_bytes))
+    return (_owned(own, user_id) for each in found for own in _by_speaker(each, user_id))
 
 
 def files_in(path: Path) -> Iterator[Path]:
-    """A file itself, or a folder's JSON files and sheets, in order of name."""
+    """A file itself, or a folder's JSON files, tables and archives, in order of name."""
     if not path.is_dir():
         yield path
         return
@@ -66,48 +64,32 @@ def files_in(path: Path) -> Iterator[Path]:
         parts = file.relative_to(path).parts
         # A subagent's "user" is the agent that started it.
         hidden = "subagents" in parts or any(part.startswith((".", "~$")) for part in parts)
-        if not hidden and _suffix(file.name) in _JSON | _SHEETS and file.is_file():
+        if not hidden and suffix_of(file.name) in SUFFIXES and file.is_file():
             yield file
 
 
-@dataclass(frozen=True, slots=True)
-class _Reader:
-    columns: Mapping[str, str]
-    encoding: str | None
-    on_bytes: Callable[[int], None]
+def _read(source: Origin, reader: FileReader) -> Iterator[Found]:
+    if isinstance(source, str) and POSTGRES_URL.match(source):
+        yield from _guarded(mask_secrets(source), read_postgres_threads(source))
+    elif isinstance(source, str | os.PathLike):
+        files = list(files_in(Path(source)))
+        if not files:
+            yield Problem(os.fspath(source), "The folder has no JSON, CSV or TSV files.")
+        for file in files:
+            yield from _guarded(str(file), _read_file(file, reader))
+    else:
+        name = str(getattr(source, "name", "<stream>"))
+        yield from _guarded(name, reader.read(name, source))
 
-    def read(self, source: Origin) -> Iterator[Found]:
-        if isinstance(source, str) and POSTGRES_URL.match(source):
-            yield from _guarded(mask_secrets(source), read_postgres_threads(source))
-        elif isinstance(source, str | os.PathLike):
-            files = list(files_in(Path(source)))
-            if not files:
-                yield Problem(os.fspath(source), "The folder has no JSON, CSV or TSV files.")
-            for file in files:
-                yield from _guarded(str(file), self._file(file))
-        else:
-            name = str(getattr(source, "name", "<stream>"))
-            yield from _guarded(name, self._stream(name, source))
 
-    def _file(self, path: Path) -> Iterator[Found]:
-        # SQLite is asked first: closing a database by other means drops this process's locks on it.
-        if connection := _open_database(path):
-            with closing(connection):
-                yield from _read_database(str(path), connection)
-            return
-        with path.open("rb") as stream:
-            yield from self._stream(str(path), stream)
-
-    def _stream(self, name: str, stream: IO[bytes]) -> Iterator[Found]:
-        head, text = decode(name, stream, self.encoding, self.on_bytes)
-        opening, suffix = head.lstrip("\ufeff \t\r\n"), _suffix(name)
-        if not opening:
-            return
-        is_json = suffix in _JSON or (suffix not in _SHEETS and opening[0] in "{[")
-        if is_json or _JSON_OBJECT.match(opening):
-            yield from read_json(name, text)
-        else:
-            yield from read_sheet(name, head, text, self.columns)
+def _read_file(path: Path, reader: FileReader) -> Iterator[Found]:
+    # SQLite is asked first: closing a database by other means drops this process's locks on it.
+    if connection := _open_database(path):
+        with closing(connection):
+            yield from _read_database(str(path), connection)
+        return
+    with path.open("rb") as stream:
+        yield from reader.read(str(path), stream)
 
 
 def _guarded(name: str, found: Iterator[Found]) -> Iterator[Found]:
@@ -129,7 +111,7 @@ def _guarded(name: str, found: Iterator[Found]) -> Iterator[Found]:
 
 def _open_database(path: Path) -> sqlite3.Connection | None:
     """A read-only connection; `None` for a file that is no SQLite database."""
-    if not path.is_file() or _suffix(path.name) in _JSON | _SHEETS:
+    if not path.is_file() or suffix_of(path.name) in SUFFIXES:
         return None
     # Without a log beside it, the file is all there is, and its folder may be read-only.
     frozen = not os.access(path.parent, os.W_OK) and not Path(f"{path}-wal").exists()
@@ -150,12 +132,25 @@ def _read_database(name: str, connection: sqlite3.Connection) -> Iterator[Found]
     tables = {table for (table,) in connection.execute("SELECT name FROM sqlite_master")}
     if "checkpoints" in tables:
         return read_sqlite_threads(name, connection)
-    if tables & TABLES.keys():
+    if tables & {*TABLES, "interactions"}:
         return read_reflexio(name, connection, tables)
     raise InputError(
         "This database is neither a LangGraph checkpointer nor one of Reflexio's server."
         " For a memory of ours, use `copy`; for a LangGraph store, `import-store`."
     )
+
+
+def _by_speaker(found: Found, user_id: str | None) -> list[Found]:
+    """A group chat that has no owner, once for each person. Each learns from their own turns."""
+    if not isinstance(found, Conversation):
+        return [found]
+    names = dict.fromkeys(each.name or None for each in found.messages if each.role == "user")
+    if len(names) < 2:
+        return [found]
+    # Beside a user with no name, those with one are the graph's other agents.
+    if found.user_id or user_id or None in names:
+        return [found.without("the turns of other speakers")]
+    return [replace(found, user_id=name) for name in names]
 
 
 def _owned(found: Found, user_id: str | None) -> Found:
@@ -164,10 +159,6 @@ def _owned(found: Found, user_id: str | None) -> Found:
     if isinstance(found, ForeignLesson) and not found.shared and found.lesson.user_id is None:
         return replace(found, lesson=found.lesson.replace(user_id=user_id))
     return found
-
-
-def _suffix(name: str) -> str:
-    return Path(name.lower().removesuffix(".gz")).suffix
 
 
 def _check_encoding(encoding: str | None) -> None:

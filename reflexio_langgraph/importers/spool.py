@@ -3,7 +3,10 @@
 import json
 import sqlite3
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
+
+_dump = partial(json.dumps, default=str)
 
 
 class Spool:
@@ -15,7 +18,7 @@ class Spool:
 
     def add(self, key: Any, line: int, record: Any, *, rank: Any = None) -> None:
         """Groups come back by their least `rank`, and then in the order of the file."""
-        row = json.dumps(key), rank and json.dumps(rank), line, json.dumps(record)
+        row = _dump(key), rank and _dump(rank), line, _dump(record)
         self._db.execute("INSERT INTO records VALUES (?, ?, ?, ?)", row)
 
     def groups(self) -> Iterator[tuple[int, Iterator[Any]]]:

@@ -2,24 +2,26 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from reflexio_langgraph.errors import InputError
-from reflexio_langgraph.importers.fields import Fields, first, fold, snake
+from reflexio_langgraph.importers.fields import THREAD, parsed
 from reflexio_langgraph.limits import MAX_MESSAGES
 from reflexio_langgraph.messages import read_messages
+from reflexio_langgraph.messages.items import as_message, is_item
 from reflexio_langgraph.records import Message
+from reflexio_langgraph.text.keys import Fields, first, fold, snake
 
 _SPEAKER = ("role", "from", "speaker", "sender", "author")
-_CONTENT = ("content", "value", "text", "parts", "message")
+_CONTENT = ("content", "value", "text", "parts", "message", "contents")
 _ROLES = {
-    **dict.fromkeys(("user", "human", "customer"), "user"),
+    **dict.fromkeys(("user", "human", "customer", "client", "prompter"), "user"),
     **dict.fromkeys(("assistant", "ai", "agent", "gpt", "chatgpt", "model", "bot"), "assistant"),
     **dict.fromkeys(("bard", "bing", "claude"), "assistant"),
     **dict.fromkeys(("system", "developer"), "system"),
     **dict.fromkeys(("tool", "function", "observation", "tool_result", "tool_response"), "tool"),
-    **dict.fromkeys(("function_response", "function_call_output"), "tool"),
+    **dict.fromkeys(("function_response", "function_call_output", "ipython"), "tool"),
     **dict.fromkeys(("function_call", "tool_call"), "call"),
     "reasoning": "thought",
 }
@@ -31,19 +33,33 @@ def is_turn(value: Any) -> bool:
     if isinstance(value, list):
         return len(value) == 2 and isinstance(value[0], str) and snake(value[0]) in _ROLES
     fields = _unwrap(fold(value))
+    if is_item(fields):
+        return True
     role = _role(fields)
     said = any(name in fields for name in (*_CONTENT, "tool_calls", "arguments", "output"))
     return said and (role in _ROLES.values() or "role" in fields or "from" in fields)
 
 
+def is_part(value: Any) -> bool:
+    """Whether it is a message that only its array ties to a conversation."""
+    return is_turn(value) and not fold(value).keys() & {"uuid", *THREAD}
+
+
+def turns_in(value: Any) -> list[Any]:
+    """The messages in a value, which may be one message, a state, or a batch of one list."""
+    value = parsed(value)
+    if is_turn(value):
+        return [value]
+    if isinstance(value, dict):
+        return turns_in(first(fold(value), "messages", "contents"))
+    if not isinstance(value, list) or not value:
+        return []
+    return value if any(map(is_turn, value)) else turns_in(value[0])
+
+
 def read_turns(turns: Sequence[Any]) -> tuple[Message, ...]:
-    """Messages, each tool result tied to its call."""
     check_length(len(turns))
-    plain = list(filter(None, map(plain_turn, turns)))
-    calls = (call for turn in plain if isinstance(turn, dict) for call in turn["tool_calls"])
-    for number, call in enumerate(calls, 1):
-        call["id"] = call["id"] or f"call_{number}"
-    return tuple(_linked(read_messages(plain)))
+    return tuple(read_messages(list(filter(None, map(plain_turn, turns)))))
 
 
 def check_length(messages: int) -> None:
@@ -58,7 +74,11 @@ def plain_turn(turn: Any) -> Any:
     if not isinstance(turn, dict):
         return turn if hasattr(turn, "model_dump") else [turn]  # A bare string names no speaker.
     fields = _unwrap(fold(turn))
-    role, content = _role(fields), first(fields, *_CONTENT)
+    if is_item(fields) and (fields["type"] not in _ROLES or not first(fields, *_CONTENT)):
+        return as_message(fields)
+    role, content = _role(fields), fields.get("parts") or first(fields, *_CONTENT)
+    if role not in _ROLES.values() and (call := _answered_call(fields)):
+        role, fields = "tool", fields | {"name": role, "tool_call_id": call}  # Langfuse's way.
     if role == "thought":
         return None
     calls = _calls(fields)
@@ -73,9 +93,11 @@ def plain_turn(turn: Any) -> Any:
         raise InputError(f"A message from {role!r:.40} has no content field.")
     return fields | {
         "role": role,
-        "content": [_block(each) for each in content] if isinstance(content, list) else content,
+        "content": content,
+        "parts": None,
         "name": first(fields, "name", "tool_name") if role != "assistant" else None,
         "tool_calls": calls,
+        "function_call": None,
         "tool_call_id": first(fields, "tool_call_id", "call_id") if role == "tool" else None,
         "expert": first(fields, "expert", "expert_content"),
     }
@@ -97,6 +119,10 @@ def _role(fields: Fields) -> Any:
     if not isinstance(named, str):
         return named
     return _ROLES.get(re.sub(r"_?message(_?chunk)?$", "", snake(named)), named)
+
+
+def _answered_call(fields: Fields) -> Any:
+    return first(fold(fields.get("additional_kwargs")) | fields, "tool_call_id")
 
 
 def _calls(fields: Fields) -> list[Any]:
@@ -123,29 +149,3 @@ def _call(call: Any) -> Fields:
         "name": str(first(fields, "name", "tool_name") or "").strip(),
         "args": first(fields, "args", "arguments", "input", "tool_data", "parameters"),
     }
-
-
-def _block(block: Any) -> Any:
-    fields = fold(block)
-    kind = fields.get("type", "text" if fields.keys() == {"text"} else None)
-    if not isinstance(kind, str):
-        return block
-    if snake(kind) in ("tool_use", "tool_call"):
-        return _call(block) | {"type": "tool_use"}
-    return fields | {"type": snake(kind)}
-
-
-def _linked(messages: Iterable[Message]) -> Iterator[Message]:
-    """Results that name no call answer those that wait, in order."""
-    waiting: dict[str | None, str] = {}
-    for message in messages:
-        if message.tool_calls:
-            waiting.update((call.id, call.name) for call in message.tool_calls)
-        elif message.role == "tool":
-            fitting = (key for key, name in waiting.items() if message.name in (None, name))
-            key = message.tool_call_id or next(fitting, None)
-            name = waiting.pop(key, None)
-            message = message.replace(tool_call_id=key, name=message.name or name)
-        else:
-            waiting.clear()
-        yield message

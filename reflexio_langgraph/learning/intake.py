@@ -83,6 +83,8 @@ def publish(
     user_id: str,
     thread_id: str | None = None,
     passed: bool | None = None,
+    source: Source = "check",
+    comment: str | None = None,
     expert: str | None = None,
     recall: Recall | None = None,
     agent_version: str | None = None,
@@ -96,7 +98,7 @@ def publish(
     if recall is not None and recall.user_id not in (user_id, None):
         raise InputError("That recall was made for another user.")
     turns = _conversation(messages)
-    verdict, remark = _judgement(ctx, passed=passed, expert=expert, source="check")
+    verdict, remark = _judgement(ctx, passed=passed, comment=comment, expert=expert, source=source)
     whole = Run(
         id=_digest(turns, user_id, thread_id, recall.id if recall else None),
         user_id=user_id,

@@ -4,7 +4,7 @@ from contextlib import closing
 import pytest
 
 from reflexio_langgraph import importers
-from tests.importers.samples import problems
+from tests.importers.samples import problems, turns
 
 TABLES = """
 CREATE TABLE profiles (profile_id, user_id, content, expiration_timestamp, status);
@@ -73,3 +73,37 @@ def test_another_kind_of_database_is_refused(tmp_path):
     with closing(sqlite3.connect(tmp_path / "shop.db")) as db:
         db.execute("CREATE TABLE orders (id)")
     assert "neither a LangGraph checkpointer" in problems(importers.read(tmp_path / "shop.db"))[0]
+
+
+def test_a_playbook_keeps_its_agent_version_unless_that_is_reflexios_default(source):
+    with closing(sqlite3.connect(source)) as db:
+        db.executescript("""
+            ALTER TABLE agent_playbooks ADD agent_version DEFAULT 'agent-v0';
+            UPDATE agent_playbooks SET agent_version = 'v2' WHERE agent_playbook_id = 1;
+        """)
+    shared = [each.lesson for each in importers.read(source) if each.shared]
+    assert [lesson.agent_versions for lesson in shared] == [("v2",), (), ()]
+
+
+def test_the_interactions_of_a_session_are_one_conversation(source):
+    with closing(sqlite3.connect(source)) as db:
+        db.executescript("""
+            CREATE TABLE requests (request_id, user_id, agent_version, session_id);
+            INSERT INTO requests VALUES ('r1', 'ada', 'v2', 's'), ('r2', 'ada', 'v2', 's');
+            CREATE TABLE interactions (interaction_id, user_id, request_id, role, content,
+                tools_used, expert_content DEFAULT '', created_at DEFAULT '2026-03-02T10:00:00');
+            INSERT INTO interactions
+                (interaction_id, user_id, request_id, role, content, tools_used)
+            VALUES (1, 'ada', 'r1', 'User', 'Book a cabin', NULL),
+                (2, 'bo', 'r9', 'User', 'Hello', '[]'),
+                (3, 'ada', 'r1', 'Agent', 'Done', '[{"tool_name": "book", "tool_data": {"n": 1}}]'),
+                (4, 'ada', 'r2', 'User', 'Thanks', NULL);
+        """)
+    ada, bo = (each for each in importers.read(source) if isinstance(each, importers.Conversation))
+    assert (ada.user_id, ada.thread_id, ada.agent_version, ada.at.day) == ("ada", "s", "v2", 2)
+    assert turns(ada) == [
+        ("user", "Book a cabin"),
+        ("assistant", "Done", ("book", {"n": 1})),
+        ("user", "Thanks"),
+    ]
+    assert (bo.user_id, turns(bo)) == ("bo", [("user", "Hello")])

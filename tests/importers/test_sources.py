@@ -41,7 +41,7 @@ def test_a_compressed_file_is_read(read):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (b"PK\x03\x04rest", "Save the sheet as CSV"),
+        (b"PK\x03\x04rest", "damaged workbook or zip archive"),
         (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR" + bytes(range(256)), "not a text file"),
         (gzip.compress(line("a").encode())[:-12], "cannot be read"),
         (line("a").encode("utf-16")[:-1], "encoding is damaged"),
@@ -86,5 +86,5 @@ def test_a_missing_file_and_an_empty_folder_are_reported(tmp_path):
 
 def test_another_kind_of_url_is_refused_without_its_password():
     with pytest.raises(ConfigurationError, match="postgresql://") as refusal:
-        importers.read("postgresql+psycopg://ada:hunter2@127.0.0.1/db")
+        importers.read("mysql://ada:hunter2@127.0.0.1/db")
     assert "hunter2" not in str(refusal.value)

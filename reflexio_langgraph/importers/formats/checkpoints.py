@@ -12,11 +12,12 @@ from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.graph import START, StateGraph, add_messages
 
 from reflexio_langgraph.errors import ConfigurationError, InputError
-from reflexio_langgraph.importers.chats import conversation
-from reflexio_langgraph.importers.fields import USER, first, fold
+from reflexio_langgraph.importers.fields import USER
+from reflexio_langgraph.importers.formats.chats import conversation
 from reflexio_langgraph.importers.found import Conversation, Found, Problem
 from reflexio_langgraph.importers.turns import read_turns
 from reflexio_langgraph.store import POSTGRES_URL
+from reflexio_langgraph.text.keys import first, fold
 from reflexio_langgraph.text.secrets import mask_secrets
 
 _THREADS = (
@@ -76,7 +77,9 @@ def _read_thread(
         or state.get("user_id"),
         "at": latest.checkpoint["ts"],
     }
-    return conversation(place, read_turns(messages), about | config["configurable"])
+    return conversation(
+        place, read_turns(messages), about | config["configurable"], "LangGraph checkpoints"
+    )
 
 
 def _replay(messages: Any, writes: Sequence[Any]) -> Any:

@@ -3,47 +3,54 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from functools import partial
-from typing import IO, Any, TypeVar
+from typing import Any, TypeVar
 
 from reflexio_langgraph.errors import InputError
-from reflexio_langgraph.importers import langsmith
-from reflexio_langgraph.importers.chats import TURNS, context_of, conversation, read_chat
-from reflexio_langgraph.importers.fields import THREAD, USER, Fields, first, fold
+from reflexio_langgraph.importers import traces
+from reflexio_langgraph.importers.fields import USER
+from reflexio_langgraph.importers.formats import langfuse, langsmith, spans
+from reflexio_langgraph.importers.formats.chatgpt import read_chatgpt
+from reflexio_langgraph.importers.formats.chats import TURNS, context_of, read_chat, read_list
+from reflexio_langgraph.importers.formats.logs import by_user, is_logged, log_key, read_log
+from reflexio_langgraph.importers.formats.preferences import read_labelled, read_preference
+from reflexio_langgraph.importers.formats.reflexio import INTERACTIONS, read_interactions
+from reflexio_langgraph.importers.formats.sheets import read_review
 from reflexio_langgraph.importers.found import Conversation, Found, Problem, at_line
-from reflexio_langgraph.importers.json_stream import TOO_DEEP, json_records
-from reflexio_langgraph.importers.logs import by_user, log_key, logged_turn, read_log
-from reflexio_langgraph.importers.sheets import read_review
+from reflexio_langgraph.importers.json_stream import TOO_DEEP
 from reflexio_langgraph.importers.spool import Spool
-from reflexio_langgraph.importers.turns import is_turn, read_turns
+from reflexio_langgraph.importers.turns import is_turn
+from reflexio_langgraph.text.keys import Fields, first, fold
 
 A = TypeVar("A")
 T = TypeVar("T")
 
+_WHOLE = (read_chatgpt, read_interactions, read_preference, read_labelled, read_chat)
+"""The adapters of records that each hold a conversation. The first to know a record reads it."""
+_EXAMPLES = (langsmith.read_example, read_review)
 _COLLECTIONS = ("conversations", "data", "records", "results", "rows", "items", "threads",
-                "sessions", "traces", "runs", "post", "patch")  # fmt: skip
+                "sessions", "traces", "runs", "post", "patch", "spans", "examples")  # fmt: skip
 
 
-def read_json(name: str, text: IO[str]) -> Iterator[Found]:
+def read_records(name: str, records: Iterable[tuple[int, Any] | Problem]) -> Iterator[Found]:
     """Whole conversations as they come; those spread over many lines once the file has ended."""
-    with closing(Spool()) as logs, closing(Spool()) as traces:
-        sorter = _Sorter(name, logs, traces)
-        for record in json_records(name, text, _is_part):
+    with closing(Spool()) as logs, closing(Spool()) as runs:
+        sorter = _Sorter(name, logs, runs)
+        for record in records:
             yield from [record] if isinstance(record, Problem) else sorter.sort(*record)
         if sorter.stray and not sorter.logged:
             yield sorter.stray
         for line, lines in logs.groups():
             yield from _read_thread(at_line(name, line), lines)
-        yield from langsmith.without_repeats(
-            _attempt(langsmith.read_trace, at_line(name, line), runs)
-            for line, runs in traces.groups()
+        yield from traces.without_repeats(
+            _attempt(traces.read_trace, at_line(name, line), trace) for line, trace in runs.groups()
         )
 
 
 class _Sorter:
-    def __init__(self, name: str, logs: Spool, traces: Spool) -> None:
+    def __init__(self, name: str, logs: Spool, runs: Spool) -> None:
         self._name = name
         self._logs = logs
-        self._traces = traces
+        self._runs = runs
         self._key: Any = None
         self.logged = False
         self.stray: Problem | None = None
@@ -54,25 +61,29 @@ class _Sorter:
             case {"type": "lesson", "evidence": _} | {"type": "run", "verdicts": _}:
                 raise InputError("It was written by `export`. Bring it back with `import`.")
         place = at_line(self._name, line)
-        for each in _members(record):
+        members = _attempt(lambda _, each: _members(each), place, record)
+        if isinstance(members, Problem):
+            yield members
+            return
+        for each in members:
             if found := _attempt(partial(self._sort_one, line), place, each):
                 yield found
 
     def _sort_one(self, line: int, place: str, record: Any) -> Conversation | None:
         if isinstance(record, list):
-            return conversation(place, read_turns(record), {})
+            return read_list(place, record, {})
         fields = fold(record)
-        if langsmith.is_run(fields):
-            for run in langsmith.flatten(fields):
-                self._traces.add(run["trace_id"] or line, line, run, rank=langsmith.rank(run))
-        elif chat := read_chat(place, fields):
-            return chat
-        elif logged_turn(fields):
+        if runs := _runs(record):
+            for run in runs:
+                self._runs.add(run["trace_id"] or line, line, run, rank=traces.rank(run))
+        elif whole := _first_reading(_WHOLE, place, fields):
+            return whole
+        elif is_logged(fields):
             self.logged = True
             self._key = log_key(fields, self._key)
             self._logs.add(self._key, line, fields)
-        elif review := read_review(place, fields):
-            return review
+        elif example := _first_reading(_EXAMPLES, place, fields):
+            return example
         elif "type" in fields:
             self.stray = self.stray or Problem(place, _unknown(record))
         else:
@@ -80,9 +91,16 @@ class _Sorter:
         return None
 
 
-def _is_part(element: Any) -> bool:
-    """Whether it is a message that only its array ties to a conversation."""
-    return is_turn(element) and not fold(element).keys() & {"uuid", *THREAD}
+def _runs(record: Any) -> list[Fields]:
+    """The parts of a trace that a record holds."""
+    fields = fold(record)
+    return langsmith.runs(fields) or langfuse.runs(fields) or (spans.runs(record) if fields else [])
+
+
+def _first_reading(
+    adapters: Iterable[Callable[[str, Fields], Conversation | None]], place: str, fields: Fields
+) -> Conversation | None:
+    return next(filter(None, (read(place, fields) for read in adapters)), None)
 
 
 def _members(record: Any) -> list[Any]:
@@ -93,19 +111,21 @@ def _members(record: Any) -> list[Any]:
     if not any(map(_is_record, members)) or "messages" in fields:
         return [record]
     user = first(fields, *USER)
-    return [_of_user(fold(each), user) if isinstance(each, dict) else each for each in members]
+    return [_of_user(each, user) if isinstance(each, dict) and user else each for each in members]
 
 
 def _of_user(member: Fields, user: Any) -> Fields:
     """With its envelope's user, unless it names its own."""
-    return member if first(context_of(member), *USER) is not None else member | {"user_id": user}
+    return (
+        member if first(context_of(fold(member)), *USER) is not None else member | {"user_id": user}
+    )
 
 
 def _is_record(member: Any) -> bool:
     if isinstance(member, list):
         return any(map(is_turn, member))
-    fields = fold(member)
-    return not is_turn(member) and (langsmith.is_run(fields) or not fields.keys().isdisjoint(TURNS))
+    has_turns = not fold(member).keys().isdisjoint((*TURNS, *INTERACTIONS, "inputs", "mapping"))
+    return not is_turn(member) and (has_turns or bool(_runs(member)))
 
 
 def _read_thread(place: str, lines: Iterable[Fields]) -> list[Found]:
@@ -122,6 +142,8 @@ def _attempt(read: Callable[[str, A], T], place: str, given: A) -> T | Problem:
         return Problem(place, str(error))
     except RecursionError:
         return Problem(place, TOO_DEEP)
+    except (TypeError, AttributeError, LookupError, ValueError) as error:
+        return Problem(place, f"A field does not have the shape that its format gives it: {error}")
 
 
 def _unknown(record: Any) -> str:

@@ -3,19 +3,16 @@
 from collections.abc import Iterable
 from typing import Any
 
-from reflexio_langgraph.importers.chats import conversation
-from reflexio_langgraph.importers.fields import LABEL, THREAD, TIME, USER, Fields, first, fold
+from reflexio_langgraph.importers.fields import LABEL, THREAD, TIME, USER
+from reflexio_langgraph.importers.formats.chats import conversation
+from reflexio_langgraph.importers.formats.harness import without_harness
 from reflexio_langgraph.importers.found import Conversation
 from reflexio_langgraph.importers.turns import check_length, is_turn, plain_turn, read_turns
 from reflexio_langgraph.messages import text_of
+from reflexio_langgraph.text.keys import Fields, first, fold
 
 _MOST_LINES_A_MESSAGE = 10
-# A harness writes these in the user's turn. They must never pass for the user's words.
 _HARNESS_FLAGS = ("is_meta", "is_compact_summary")
-_HARNESS_TAGS = (
-    "<local-command-", "<system-reminder>", "<task-notification>", "<bash-stdout>",
-    "<bash-stderr>", "<environment_context>", "<user_instructions>",
-)  # fmt: skip
 
 
 def logged_turn(line: Fields) -> Any:
@@ -26,9 +23,13 @@ def logged_turn(line: Fields) -> Any:
     return line if is_turn(line) and not is_notice else None
 
 
+def is_logged(line: Fields) -> bool:
+    return bool(logged_turn(line) or _session(line))
+
+
 def log_key(line: Fields, previous: Any) -> Any:
     """What ties a line to others: its thread, else its user, else whatever tied the line before."""
-    key = first(line, *THREAD, *USER)
+    key = _session(line) or first(line, *THREAD, *USER)
     return previous if key is None else key
 
 
@@ -45,11 +46,16 @@ def by_user(lines: Iterable[Fields]) -> list[list[Fields]]:
 
 
 def read_log(place: str, lines: Iterable[Fields]) -> Conversation:
-    """One conversation from its lines. A subagent's lines count only if there are no others."""
+    """One conversation from its lines.
+
+    A subagent's lines, and the events in which Codex repeats each message, count only if there
+    are no others.
+    """
     main: dict[Any, Fields] = {}
     side: dict[Any, Fields] = {}
     about: Fields = {}
     seen: set[str] = set()
+    format = "message log"
     for number, line in enumerate(lines):
         if uuid := line.get("uuid"):
             if str(uuid) in seen:  # A resumed session writes its history again.
@@ -60,21 +66,22 @@ def read_log(place: str, lines: Iterable[Fields]) -> Conversation:
             for name in (*USER, *THREAD, *LABEL, *TIME)
             if line.get(name) is not None
         }
-        if turn := plain_turn(logged_turn(line)):
-            turns = side if line.get("is_sidechain") else main
-            _add(turns, number, turn | {"role": _speaker(line, turn)})
+        if session := _session(line):
+            about["thread_id"] = session
+        elif turn := plain_turn(logged_turn(line)):
+            turns = side if line.get("is_sidechain") or line.get("type") == "event_msg" else main
+            is_harness = turn["role"] == "user" and any(map(line.get, _HARNESS_FLAGS))
+            _add(turns, number, turn | {"role": "system"} if is_harness else turn)
             check_length(len(turns))
-    messages = read_turns(list((main or side).values()))
+        format = "Codex" if "payload" in line else "Claude Code" if "uuid" in line else format
+    messages = without_harness(read_turns(list((main or side).values())))
     said = [m for m in messages if m.content.strip() or m.tool_calls or m.role == "tool"]
-    return conversation(place, said, about)
+    return conversation(place, said, about, format)
 
 
-def _speaker(line: Fields, turn: Fields) -> Any:
-    if turn["role"] != "user":
-        return turn["role"]
-    texts = [text for block in _blocks(turn) if (text := text_of([block]).lstrip())]
-    tagged = texts and all(text.startswith(_HARNESS_TAGS) for text in texts)
-    return "system" if tagged or any(map(line.get, _HARNESS_FLAGS)) else "user"
+def _session(line: Fields) -> Any:
+    """The id in the line that opens a Codex rollout."""
+    return fold(line.get("payload")).get("id") if line.get("type") == "session_meta" else None
 
 
 def _add(turns: dict[Any, Fields], number: int, turn: Fields) -> None:
@@ -84,13 +91,8 @@ def _add(turns: dict[Any, Fields], number: int, turn: Fields) -> None:
         turns[number] = turn
         return
     whole = turns.setdefault(str(turn["id"]), turn | {"content": []})
-    for block in _blocks(turn):
+    for block in turn["content"]:
         fields = fold(block)
         blank = fields.get("type") == "text" and not text_of([block]).strip()
         if not blank and block not in whole["content"]:
             whole["content"].append(block)
-
-
-def _blocks(turn: Fields) -> list[Any]:
-    content = turn["content"]
-    return content if isinstance(content, list) else [content]
