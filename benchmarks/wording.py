@@ -22,6 +22,8 @@ WORDINGS = {
     "no lesson": "{request}",
     "tags": "{request}\n\n<lessons>\n{head}\n- {like}, “{when}”, {said}\n</lessons>",
     "situation first": "{request}\n\n({head}\n- {like}, “…{rest}”, {said})\n\nYour answer:",
+    "steering": "{request}\n\n({head}\n- {said} (for “…{rest}”))\n\n"
+    "Use this memory, and reply only as instructed:",
 }
 QUEUES = 15
 
@@ -76,7 +78,7 @@ def plain(text):
 
 def prompt(wording, request, lesson):
     if wording == "shipped":
-        return attach(request, render([lesson], request=request))
+        return attach(request, render([lesson]))
     who = "this user said" if lesson.source == "user" else "a check showed"
     return WORDINGS[wording].format(
         request=request,
@@ -108,7 +110,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--url", default="http://127.0.0.1:8099/v1")
-    parser.add_argument("--model", default="smollm2")
+    parser.add_argument("--model", default="smollm3")
     parser.add_argument("--cache", type=Path, help="a file that keeps replies between runs")
     parser.add_argument("--tickets", type=int, default=30)
     parser.add_argument("--rules", type=int, default=16)

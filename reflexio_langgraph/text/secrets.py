@@ -1,7 +1,7 @@
 """Keeping credentials out of everything that is stored or logged.
 
 A secret is known by its format, by the label before it, or by its place in a URL or a command.
-The formats are those that gitleaks' rules describe. benchmarks/secrets.py measures both errors.
+The formats are those that gitleaks' rules describe. benchmarks/masking.py measures both errors.
 """
 
 import re
