@@ -39,13 +39,15 @@ _PLACES = {
     "sshpass|login|mongo": rf"(\b(?:sshpass|docker login|mongo\w*){_COMMAND}-p ?)(?!\$)\S{{3,}}",
     "sqlcmd|redis-cli": rf"(\b(?:sqlcmd{_COMMAND}-P|redis-cli{_COMMAND}-a) ?)(?!\$)\S{{3,}}",
     "curl": rf"(\bcurl{_COMMAND}(?:-u|--user) ?[\"']?[^\s:]{{1,100}}:)(?!\$)[^\s\"']+",
+    "password": r"((?:^|\s)[\"'`]?)(?=[^\s\d]{0,64}\d)[^\s\"'`]{6,64}"
+    r"(?=[\"'`]? as (?:the|my|your) (?:new )?password\b)",
     "cookie:": r"((?i:cookie): )(?=\S+=)[^\n\"']{16,}",
 }
 
 _PASSWORD = (
     r"pass(?:word|wd|phrase|code|wort)|(?<=[_.-])pass|pass(?=\W?=)|\bpw|pwd|contraseña|mot de passe"
 )
-_PIN = r"\b(?:pin|cvv2?|cvc|otp|(?:security|verification|door|alarm|2fa) code)"
+_PIN = r"\b(?:pin|cvv2?|cvc|otp|(?:security|verification|one-time|door|alarm|2fa) code)"
 _API_KEY = (
     r"(?:api|access|secret|private|account|master|encryption|signing|licen[cs]e)[ _-]?key"
     r"|(?:api|auth|access|refresh|session|bearer|bot)[ _-]?token|(?<=[_-])token|secret|credentials?"

@@ -49,6 +49,7 @@ def test_a_credential_is_masked_once(text):
         "password = os.environ['DB_PASSWORD']",
         "my password is expired",
         "order 4111111111111112 is late",
+        "never take a birthday as the password",
         "pin it to 4.17.21",
     ],
 )
@@ -60,6 +61,8 @@ def test_ordinary_text_is_left_alone(text):
     ("text", "masked"),
     [
         ("card 4111 1111 1111 1111, thanks", "card [secret], thanks"),
+        ("use Oslo481! as the password", "use [secret] as the password"),
+        ("my one-time code is 482193", "my one-time code is [secret]"),
         ("my PIN is 4821", "my PIN is [secret]"),
         ("my password is swordfish.", "my password is [secret]."),
     ],
