@@ -102,12 +102,13 @@ class _Window:
 
     def _explain(self, error: json.JSONDecodeError) -> str:
         read = self._text[self._at : error.pos]
-        if "Unterminated" in error.msg or read[-1:] == "\n" or self._text[error.pos :][:1] in "\n":
+        found = self._text[error.pos : error.pos + 1]
+        is_comma = read.rstrip().endswith(",") and found in ("}", "]")
+        if not is_comma and ("Unterminated" in error.msg or read[-1:] == "\n" or found in "\n"):
             return "it is cut short, or a string holds a raw line break"
         before, _, last = read.rpartition("\n")
         line = f"line {self.line + read.count(chr(10))}, " if before else ""
         column = len(last) + 1 + (0 if before else self._column)
-        is_comma = read.rstrip().endswith(",") and self._text[error.pos] in "}]"
         cause = "a comma after the last item" if is_comma else error.msg.removesuffix(" at").lower()
         return f"{cause} at {line}column {column}"
 

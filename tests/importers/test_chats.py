@@ -173,3 +173,8 @@ def test_a_conversations_own_user_outranks_its_envelopes(read):
     ]
     found = read([{"user_id": "ada", "conversations": members}])
     assert [each.user_id for each in found] == ["ada", "bo", "cy", "di"]
+
+
+def test_an_ambiguous_time_is_reported_as_not_used(read):
+    (found,) = read([chat("Hello", timestamp="02/03/2026")])
+    assert (found.at, found.unused) == (None, ("a time that is not ISO 8601 or epoch",))

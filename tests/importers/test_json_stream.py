@@ -158,3 +158,8 @@ SHAPES = st.one_of(
 def test_no_record_stops_the_ones_around_it(record):
     text = "\n".join([LINES[0], json.dumps(record), LINES[2]])
     assert {"a", "c"} <= set(requests(importers.read(io.BytesIO(text.encode()))))
+
+
+def test_a_comma_before_an_indented_objects_last_line_is_named(read):
+    (problem,) = read('{\n "messages": [],\n}\n')
+    assert "a comma after the last item at line 3" in problem.cause

@@ -115,3 +115,9 @@ def test_a_long_cell_is_read(read):
 
 def test_a_sheet_saved_as_json_reads_the_same(read):
     assert reviews(read([dict(zip(HEADER, row, strict=True)) for row in ROWS])) == EXPECTED
+
+
+@pytest.mark.parametrize("question", [None, ""])
+def test_a_json_row_with_a_blank_question_says_so(read, question):
+    (problem,) = read([{"question": question, "answer": "Yes."}])
+    assert problem.cause == "The row has no question."

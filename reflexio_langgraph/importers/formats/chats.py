@@ -110,6 +110,8 @@ def conversation(
         raise InputError("It has no messages from a user or an agent.")
     label = about.get("label") if _is_label(about.get("label")) else None
     is_users = about.get("verdict_source") == "user"
+    time = first(about, *TIME)
+    at = read_time(time)
     return Conversation(
         place,
         tuple(messages),
@@ -117,10 +119,11 @@ def conversation(
         thread_id=read_id("The thread id", first(about, *THREAD)),
         passed=read_label(first(about | {"label": label}, *LABEL, "label")),
         agent_version=read_id("The agent version", _text(about.get("agent_version"))),
-        at=read_time(first(about, *TIME)),
+        at=at,
         source="user" if is_users else "check",
         comment=text_of(about.get("verdict_comment")) or None if is_users else None,
         format=format,
+        unused=("a time that is not ISO 8601 or epoch",) if time and not at else (),
     )
 
 

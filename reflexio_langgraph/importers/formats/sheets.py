@@ -51,7 +51,11 @@ def check_columns(columns: Mapping[str, str]) -> None:
 def read_review(place: str, fields: Fields) -> Conversation | None:
     """A JSON object with a sheet's columns, if it has them."""
     cells = {column: first(fields, *names) for column, names in HEADERS.items()}
-    if not (isinstance(cells["question"], str) and (cells["answer"] or cells["expert"])):
+    is_blank_question = cells["question"] is None and not fields.keys().isdisjoint(
+        HEADERS["question"]
+    )
+    is_asked = isinstance(cells["question"], str) or is_blank_question
+    if not (is_asked and (cells["answer"] or cells["expert"])):
         return None
     found = review(place, {column: text_of(cell) for column, cell in cells.items()})
     return found.without(*unread(fields, *chain(*HEADERS.values())))
