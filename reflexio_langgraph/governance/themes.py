@@ -16,6 +16,9 @@ if TYPE_CHECKING:
 RECENT = 1_000
 """How many lessons are grouped, the last to be written or credited."""
 TOGETHER = 0.19  # The mean similarity at which two groups are one (benchmarks/consolidation.py).
+SCREENFUL = 10
+CLOSE = 0.8
+"""What two groups need to pass a screenful. One agent's lessons are all somewhat alike."""
 
 
 class Theme(Record):
@@ -65,12 +68,21 @@ def _groups(similar: "NDArray[np.float32]") -> Sequence[list[int]]:
     links = similar.copy()
     np.fill_diagonal(links, -np.inf)
     groups = {at: [at] for at in range(len(links))}
-    while links.max() >= TOGETHER:
-        nearest = links.argmax(axis=1)
-        for one, other in enumerate(nearest.tolist()):
-            if one < other and nearest[other] == one and links[one, other] >= TOGETHER:
-                share = len(groups[one]) / (len(groups[one]) + len(groups[other]))
-                links[one] = links[:, one] = share * links[one] + (1 - share) * links[other]
-                links[other] = links[:, other] = -np.inf
-                groups[one] += groups.pop(other)
+    sizes = np.ones(len(links))
+    near = links.copy()  # Without the pairs that are too far apart for their size.
+    while near.max() >= TOGETHER:
+        nearest = near.argmax(axis=1)
+        pairs = [
+            (one, other)
+            for one, other in enumerate(nearest.tolist())
+            if one < other and nearest[other] == one and near[one, other] >= TOGETHER
+        ]
+        for one, other in pairs:
+            share = sizes[one] / (sizes[one] + sizes[other])
+            sizes[one] += sizes[other]
+            groups[one] += groups.pop(other)
+            links[one] = links[:, one] = share * links[one] + (1 - share) * links[other]
+            links[other] = links[:, other] = near[other] = near[:, other] = -np.inf
+            may_join = (sizes + sizes[one] <= SCREENFUL) | (links[one] >= CLOSE)
+            near[one] = near[:, one] = np.where(may_join, links[one], -np.inf)
     return list(groups.values())

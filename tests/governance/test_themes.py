@@ -38,6 +38,16 @@ def test_a_reviewer_merges_a_theme_that_words_could_not(memory):
     assert DIRECT["bob"][0] in dossier.wordings
 
 
+def test_the_lessons_of_one_domain_are_not_one_theme(memory):
+    seats = ["aisle", "window", "middle", "exit", "front", "rear", "quiet", "upper"]
+    bags = ["cabin", "hold", "golf", "ski", "bike", "pet", "cello", "surf"]
+    for seat, bag in zip(seats, bags, strict=True):
+        say(memory, seat, "Pick a seat on my flight", f"Choose the {seat} seat.")
+        say(memory, bag, "Add a bag to my flight", f"Pay for the {bag} bag in advance.")
+    themes = [{each.user_id for each in theme.lessons} for theme in memory.review.themes()]
+    assert sorted(themes, key=min) == [set(seats), set(bags)]
+
+
 def test_a_fact_cannot_be_a_supporter(memory):
     fact = say(memory, "eve", "book a flight", "I fly from Ghent.", kind="fact")
     with pytest.raises(InputError, match="never a fact"):
