@@ -58,11 +58,13 @@ async def test_a_hung_embedder_holds_up_neither_the_run_nor_the_loop(way, open_m
 
 
 def test_loading_the_model_does_not_count_against_the_deadline(open_memory):
-    embedder, loaded_on = Embedder(), []
-    embedder.load = lambda: loaded_on.append(threading.current_thread())
-    agent = fitted("wrap", open_memory(embedder=embedder), saying())
-    assert answers(agent) and answers(agent)
-    assert loaded_on == [threading.current_thread()]
+    embedder, model, loads = Embedder(), saying(), []
+    memory = open_memory(embedder=embedder, worker="off", settings=Settings(recall_deadline=1))
+    memory.teach(WHEN, DO, user_id="alice")
+    embedder.load = lambda: loads.append(threading.Event().wait(1.2))
+    agent = fitted("wrap", memory, model)
+    assert answers(agent) and KEY in shown(model)
+    assert answers(agent) and len(loads) == 1
 
 
 @every_way
