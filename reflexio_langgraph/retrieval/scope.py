@@ -1,6 +1,7 @@
 """Which lessons one caller may be served. Every lesson that recall sees comes through here."""
 
-from collections.abc import Collection, Sequence
+import time
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -11,13 +12,13 @@ from reflexio_langgraph.records import Kind, Lesson, now
 from reflexio_langgraph.records.recall import Explanation
 from reflexio_langgraph.retrieval.rules import rules_among, tools_of
 
-Sorted = tuple[dict[str, Lesson], dict[str, list[Lesson]]]
-
 _CACHED_SHELVES = 1024
 _SORTED = 500
 """Rules are looked for among this many lessons, the last to be written or credited."""
 _ALWAYS_SORTED = 100
 """A larger shelf is sorted again only when lessons come or go, not whenever one is credited."""
+_SORT_SECONDS = 10
+"""Sorting reads the whole shelf, so one past `_SORTED` is sorted no more often than this."""
 
 
 class Holding(NamedTuple):
@@ -32,6 +33,14 @@ class Holding(NamedTuple):
     rules: dict[str, Lesson]
     """By id, the latest first."""
     by_tool: dict[str, list[Lesson]]
+
+
+class _Cached(NamedTuple):
+    holding: Holding
+    revisions: tuple[int, int]
+    sorted_at: float
+    is_behind: bool
+    """Lessons came or went since, and the new ones count as cases."""
 
 
 @dataclass(frozen=True)
@@ -103,41 +112,49 @@ class Scope:
 def _holding(ctx: Context, ledger: Ledger, user_id: str | None) -> Holding:
     """Cached until either shelf changes, in this process or another."""
     shelf, standing = ledger.active(user_id), ledger.standing(user_id)
-    cache: dict[tuple[str, ...], tuple[tuple[int, int], Holding]] = ctx.caches.setdefault(
-        __name__, {}
-    )
+    cache: dict[tuple[str, ...], _Cached] = ctx.caches.setdefault(__name__, {})
     # Read before the lessons, so that a write in between leaves the entry stale, never wrong.
     revisions = shelf.revision(), standing.revision()
-    seen, holding = cache.get(shelf.namespace, (None, None))
-    if holding is None or seen != revisions:
-        always = tuple(standing.lessons())
-        size = max(shelf.size() - len(always), 0)
-        sorted_ = holding and _as_sorted_before(ledger, holding, size)
-        rules, by_tool = sorted_ or _sort(shelf.recent(_SORTED) if size else ())
-        holding = Holding(ledger.agent, user_id, shelf, size, always, rules, by_tool)
-        if len(cache) >= _CACHED_SHELVES:
-            cache.clear()  # One atomic step, so that no lock is needed, across a fork either.
-        cache[shelf.namespace] = revisions, holding
-    return holding
+    before, at = cache.get(shelf.namespace), time.monotonic()
+    can_wait = before is not None and at < before.sorted_at + _SORT_SECONDS
+    if before and before.revisions == revisions and (can_wait or not before.is_behind):
+        return before.holding
+    always = tuple(standing.lessons())
+    size = max(shelf.size() - len(always), 0)
+    holding, entry = Holding(ledger.agent, user_id, shelf, size, always, {}, {}), None
+    if before and size > _ALWAYS_SORTED:
+        kept, is_whole = _read_again(ledger, before.holding, holding)
+        is_behind = before.is_behind or not is_whole or size != before.holding.size
+        if not is_behind or (can_wait and size > _SORTED):
+            entry = _Cached(kept, revisions, before.sorted_at, is_behind)
+    if len(cache) >= _CACHED_SHELVES:
+        cache.clear()  # One atomic step, so that no lock is needed, across a fork either.
+    cache[shelf.namespace] = entry = entry or _Cached(_sort(holding), revisions, at, False)
+    return entry.holding
 
 
-def _sort(lessons: Sequence[Lesson]) -> Sorted:
+def _sort(holding: Holding) -> Holding:
+    lessons = holding.shelf.recent(_SORTED) if holding.size else ()
     searched = [lesson for lesson in lessons if not lesson.standing]
     rules = {lesson.id: lesson for lesson in rules_among(searched)}
     by_tool: dict[str, list[Lesson]] = {}
     for lesson in searched:
         for name in tools_of(lesson, is_rule=lesson.id in rules):
             by_tool.setdefault(name, []).append(lesson)
-    return rules, by_tool
+    return holding._replace(rules=rules, by_tool=by_tool)
 
 
-def _as_sorted_before(ledger: Ledger, before: Holding, size: int) -> Sorted | None:
-    """A large shelf's rules and tool lessons, read afresh, if they are still the same lessons."""
-    if size <= _ALWAYS_SORTED or size != before.size:
-        return None
+def _read_again(ledger: Ledger, before: Holding, holding: Holding) -> tuple[Holding, bool]:
+    """With those of the rules and tool lessons that are unchanged, and whether all of them are."""
     known = {each.id: each for group in before.by_tool.values() for each in group} | before.rules
-    fresh = ledger.lessons_by_id(known, before.user_id)
-    if any(id_ not in fresh or fresh[id_].version != old.version for id_, old in known.items()):
-        return None
-    by_tool = {name: [fresh[each.id] for each in group] for name, group in before.by_tool.items()}
-    return {id_: fresh[id_] for id_ in before.rules}, by_tool
+    fresh = {
+        id_: lesson
+        for id_, lesson in ledger.lessons_by_id(known, before.user_id).items()
+        if lesson.status == "active" and lesson.version == known[id_].version
+    }
+    rules = {id_: fresh[id_] for id_ in before.rules if id_ in fresh}
+    by_tool = {
+        name: [fresh[each.id] for each in group if each.id in fresh]
+        for name, group in before.by_tool.items()
+    }
+    return holding._replace(rules=rules, by_tool=by_tool), len(fresh) == len(known)

@@ -1,6 +1,7 @@
 """Rules pass one gate together; cases must each fit."""
 
 from reflexio_langgraph import Settings
+from reflexio_langgraph.retrieval import scope
 
 RULES = ["Start argument names with e_.", "Never use recursion.", "Add type hints."]
 TASK = "Write a function for the dot product"
@@ -43,3 +44,20 @@ def test_lessons_that_fill_one_template_are_cases(memory):
     for ticket, queue in tickets.items():
         memory.teach(ticket, f"That belongs in the {queue} queue.", user_id="ada", source="user")
     assert given(memory, "I have lost my card") == ["That belongs in the cards queue."]
+
+
+def test_a_large_shelf_drops_a_rule_at_once_and_sorts_a_new_one_later(memory, monkeypatch):
+    monkeypatch.setattr(scope, "_ALWAYS_SORTED", 0)
+    monkeypatch.setattr(scope, "_SORTED", 3)
+    monkeypatch.setattr(scope, "_SORT_SECONDS", 3600)
+    for city in "Oslo", "Rome":
+        memory.teach(f"Weather in {city}", f"Ask the {city} desk.", user_id="ada", source="user")
+    teach_rules(memory)
+    first = memory.recall(TASK, user_id="ada").lessons
+    assert sorted(each.do for each in first) == sorted(RULES)
+
+    memory.review.retire(next(each.id for each in first if each.do == RULES[1]), by="rita")
+    memory.teach("Speed it up", "Keep lines short.", user_id="ada", source="user")
+    assert {RULES[1], "Keep lines short."}.isdisjoint(given(memory, TASK))
+    monkeypatch.setattr(scope, "_SORT_SECONDS", 0)
+    assert "Keep lines short." in given(memory, TASK)
