@@ -20,6 +20,7 @@ from reflexio_langgraph.testing import HashEmbeddings
 USERS = [f"user{number}" for number in range(5)]
 REQUEST = "Book me a flight to Oslo"
 CORRECTION = "No, always book refundable fares."
+APPLYING = ("learned", "reinforced", "revived")  # A flag cites a run too, but applies nothing.
 
 
 def storm(database, *, processes, kills, seed):
@@ -95,7 +96,7 @@ def audit(memory, playbook_id, acknowledged):
         taught = Counter(run.id for run in runs if run.user_id == user and len(run.messages) == 3)
         learned = [each for each in lessons if (each.user_id, each.do) == (user, CORRECTION)]
         events = [event for each in learned for event in memory.review.history(each.id)]
-        applied = Counter(run_id for event in events for run_id in event.run_ids)
+        applied = Counter(id for each in events if each.action in APPLYING for id in each.run_ids)
         if len(learned) != bool(taught) or any(applied[run_id] != 1 for run_id in taught):
             yield f"a correction of {user} was not applied exactly once"
     yield from memory.store.check()
