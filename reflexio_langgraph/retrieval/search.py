@@ -10,9 +10,10 @@ from reflexio_langgraph.records import Lesson
 from reflexio_langgraph.records.recall import Explanation
 from reflexio_langgraph.retrieval import relevance
 from reflexio_langgraph.retrieval.calibration import rescaler
+from reflexio_langgraph.retrieval.holdings import Holding
 from reflexio_langgraph.retrieval.query import MAX_READINGS
 from reflexio_langgraph.retrieval.rules import rules_among
-from reflexio_langgraph.retrieval.scope import Holding, Scope
+from reflexio_langgraph.retrieval.scope import Scope
 from reflexio_langgraph.retrieval.words import identifiers, mentions, stems
 
 Owner = tuple[str, str | None]

@@ -1,7 +1,7 @@
 """Rules pass one gate together; cases must each fit."""
 
 from reflexio_langgraph import Settings
-from reflexio_langgraph.retrieval import scope
+from reflexio_langgraph.retrieval import holdings
 
 RULES = ["Start argument names with e_.", "Never use recursion.", "Add type hints."]
 TASK = "Write a function for the dot product"
@@ -47,9 +47,9 @@ def test_lessons_that_fill_one_template_are_cases(memory):
 
 
 def test_a_large_shelf_drops_a_rule_at_once_and_sorts_a_new_one_later(memory, monkeypatch):
-    monkeypatch.setattr(scope, "_ALWAYS_SORTED", 0)
-    monkeypatch.setattr(scope, "_SORTED", 3)
-    monkeypatch.setattr(scope, "_SORT_SECONDS", 3600)
+    monkeypatch.setattr(holdings, "_ALWAYS_SORTED", 0)
+    monkeypatch.setattr(holdings, "_SORTED", 3)
+    monkeypatch.setattr(holdings, "_SORT_SECONDS", 3600)
     for city in "Oslo", "Rome":
         memory.teach(f"Weather in {city}", f"Ask the {city} desk.", user_id="ada", source="user")
     teach_rules(memory)
@@ -59,5 +59,5 @@ def test_a_large_shelf_drops_a_rule_at_once_and_sorts_a_new_one_later(memory, mo
     memory.review.retire(next(each.id for each in first if each.do == RULES[1]), by="rita")
     memory.teach("Speed it up", "Keep lines short.", user_id="ada", source="user")
     assert {RULES[1], "Keep lines short."}.isdisjoint(given(memory, TASK))
-    monkeypatch.setattr(scope, "_SORT_SECONDS", 0)
+    monkeypatch.setattr(holdings, "_SORT_SECONDS", 0)
     assert "Keep lines short." in given(memory, TASK)
