@@ -7,12 +7,11 @@ database is used in place of an SQLite file. It is measured at the first size, a
 """
 
 import argparse
-import statistics
 import tempfile
-import time
 from datetime import timedelta
 from pathlib import Path
 
+from benchmarks.store_workload import median_ms
 from reflexio_langgraph import Reflexio
 from reflexio_langgraph.ledger.daily import add_up
 from reflexio_langgraph.records import Given, Message, Run, Use, now
@@ -42,15 +41,6 @@ def fill(memory, playbook, numbers):
         add_up(ledger)
 
 
-def milliseconds(call):
-    times = []
-    for _ in range(REPEATS):
-        started = time.perf_counter()
-        call()
-        times.append(1000 * (time.perf_counter() - started))
-    return statistics.median(times)
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--sizes", type=int, nargs=2, default=[10_000, 100_000])
@@ -65,14 +55,14 @@ def main():
         proposed = memory.review.propose("asked about a ferry", "Name the pier.", by="benchmark")
         playbook = memory.review.approve(proposed.id, by="benchmark")
         calls = {
-            "stats": memory.stats,
-            "dossier": lambda: memory.review.dossier(playbook.id),
-            "forget": lambda: memory.forget(next(users)),
+            "stats": lambda _: memory.stats(),
+            "dossier": lambda _: memory.review.dossier(playbook.id),
+            "forget": lambda _: memory.forget(next(users)),
         }
         times = []
         for numbers in range(small), range(small, large):
             fill(memory, playbook, numbers)
-            times.append([milliseconds(call) for call in calls.values()])
+            times.append([median_ms(call, REPEATS) for call in calls.values()])
     for name, before, after in zip(calls, *times, strict=True):
         print(f"{name:8} {before:8.1f} ms, then {after:8.1f} ms: {after / before:.1f} times")
 
