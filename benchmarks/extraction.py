@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from reflexio_langgraph import Reflexio, Settings
-from reflexio_langgraph.learning.extraction.requests import task_of
+from reflexio_langgraph.messages.tasks import task_of
 from reflexio_langgraph.records import Lesson, now
 from reflexio_langgraph.testing import HashEmbeddings
 from training.data import is_for_training

@@ -14,7 +14,7 @@ from psycopg.conninfo import make_conninfo
 
 from benchmarks.store import DOCS, keyword_search, single_puts
 from benchmarks.store_workload import Corpus, heading, median_ms, report, small_commits
-from reflexio_langgraph.store import PgVectorStore
+from reflexio_langgraph.store.postgres import PgVectorStore
 
 
 @contextlib.contextmanager

@@ -10,12 +10,12 @@ from dataclasses import dataclass
 from statistics import fmean, pstdev, stdev
 
 from reflexio_langgraph import Settings
+from reflexio_langgraph.outcomes import trials
+from reflexio_langgraph.outcomes.credit import count
 from reflexio_langgraph.records import Lesson, Recall, Use, now
 from reflexio_langgraph.records.recall import Explanation
-from reflexio_langgraph.retrieval import trial
-from reflexio_langgraph.retrieval.benefit import count
-from reflexio_langgraph.retrieval.delivery import deliver
 from reflexio_langgraph.retrieval.ranking import rank, reason_to_skip
+from reflexio_langgraph.retrieval.withholding import deliver
 
 SETTINGS = Settings()
 START = now()
@@ -90,7 +90,7 @@ class Ours:
             each, _ = self.near[given.lesson_id]
             use = Use(run_id=self.recall.id, at=START, given=given, source="check", score=passed)
             outcomes = count(each.lesson.outcomes, use)
-            status = "quarantined" if trial.does_harm(outcomes) else "active"
+            status = "quarantined" if trials.does_harm(outcomes) else "active"
             each.lesson = each.lesson.replace(outcomes=outcomes, status=status)
 
 

@@ -10,7 +10,8 @@ if TYPE_CHECKING:
     from reflexio_langgraph.nodes import awith_lessons, with_lessons
     from reflexio_langgraph.records import Conflict, Draft, Event, Lesson, Recall, Run, Verdict
     from reflexio_langgraph.settings import Settings
-    from reflexio_langgraph.store import PgVectorStore, SqliteVecStore
+    from reflexio_langgraph.store import SqliteVecStore
+    from reflexio_langgraph.store.postgres import PgVectorStore
 
 __all__ = [
     "Conflict",

@@ -32,8 +32,6 @@ _BACKLOG = 2_000
 _IDLE_SECONDS = 30.0
 _LOAD_SECONDS = 5.0  # Several times what a cached model takes to load.
 _EXIT_SECONDS = 10.0
-# Recall may wait for a provider. Saves queue for one database, where more threads only contend.
-_THREADS = {"recall": 32, "save": 8, "load": 1}
 
 
 class Pool:
@@ -98,6 +96,19 @@ class Pool:
 
 
 _save_pools: WeakSet[Pool] = WeakSet()
+
+
+class _Background:
+    """One memory's threads, and how far its local models have loaded."""
+
+    def __init__(self) -> None:
+        self.recalls = Pool(32)  # Each may wait for a provider.
+        # Apart, since a locked database still serves reads. More threads would only contend.
+        self.saves = Pool(8)
+        self.loads = Pool(1)
+        self.load_started: float | None = None
+        self.is_loaded = False
+        _save_pools.add(self.saves)
 
 
 @dataclass(frozen=True, slots=True)
@@ -211,6 +222,7 @@ class RecallDeadline:
 
     def __init__(self, ctx: Context) -> None:
         self._ctx = ctx
+        self._pool = ctx.singleton(_Background).recalls
         self._left = ctx.settings.recall_deadline
 
     def wait_for(self, work: Callable[[], T]) -> Flow[T | None]:
@@ -218,7 +230,7 @@ class RecallDeadline:
             return None
         started = time.monotonic()
         try:
-            result: T = yield TimedCall(work, _pool(self._ctx, "recall"), self._left)
+            result: T = yield TimedCall(work, self._pool, self._left)
         except Exception as error:  # noqa: BLE001 - the agent answers without its lessons
             self._ctx.fault("recall", error)
             return None
@@ -235,7 +247,9 @@ def write(ctx: Context, work: Callable[[], object]) -> Flow[bool]:
         ctx.counters.save()  # With the worker off, no other process would hear of our faults.
 
     try:
-        yield TimedCall(land, _pool(ctx, "save"), ctx.settings.save_deadline, late=ctx.wake)
+        yield TimedCall(
+            land, ctx.singleton(_Background).saves, ctx.settings.save_deadline, late=ctx.wake
+        )
     except Exception as error:  # noqa: BLE001 - the agent's answer must still get out
         ctx.fault("save", error)
         return False
@@ -243,12 +257,12 @@ def write(ctx: Context, work: Callable[[], object]) -> Flow[bool]:
 
 
 def saves_under_way(ctx: Context) -> int:
-    return _pool(ctx, "save").unfinished
+    return ctx.singleton(_Background).saves.unfinished
 
 
 def await_saves(ctx: Context, seconds: float) -> None:
     """Wait for the saves that their runs did not wait for."""
-    _pool(ctx, "save").wait(seconds)
+    ctx.singleton(_Background).saves.wait(seconds)
 
 
 def load_models(ctx: Context) -> Flow[bool]:
@@ -256,7 +270,8 @@ def load_models(ctx: Context) -> Flow[bool]:
 
     Should it fail, later tries are made within each recall's deadline.
     """
-    if ctx.caches.get("models_loaded"):
+    background = ctx.singleton(_Background)
+    if background.is_loaded:
         return True
 
     def load() -> None:
@@ -264,33 +279,25 @@ def load_models(ctx: Context) -> Flow[bool]:
             for model in (ctx.embedder, ctx.reranker):
                 getattr(model, "load", lambda: None)()
         finally:
-            ctx.caches["models_loaded"] = True
+            background.is_loaded = True
 
     # Turns that arrive during the first one's wait give up sooner, so that they do not pile up.
     deadline, at = ctx.settings.recall_deadline, time.monotonic()
-    started = ctx.caches.setdefault("load_started", at)
+    started = background.load_started = background.load_started or at
     patience = max(_LOAD_SECONDS if started is at else _LOAD_SECONDS / 2, deadline)
     left = started + patience - at
     try:
         if left <= 0 and is_loading(ctx):
             raise TimeoutError("The embedder is still being downloaded.")
-        yield TimedCall(load, _pool(ctx, "load"), left if left > 0 else patience, late=ctx.wake)
+        yield TimedCall(load, background.loads, left if left > 0 else patience, late=ctx.wake)
     except Exception as error:  # noqa: BLE001 - the agent answers without its lessons
         ctx.fault("recall", error)
-    return bool(ctx.caches.get("models_loaded"))
+    return background.is_loaded
 
 
 def is_loading(ctx: Context) -> bool:
-    return not ctx.caches.get("models_loaded") and _pool(ctx, "load").unfinished > 0
-
-
-def _pool(ctx: Context, name: str) -> Pool:
-    """Saves have threads of their own, since a locked database still serves reads."""
-    key = f"{name}_pool"
-    pool: Pool = ctx.caches.get(key) or ctx.caches.setdefault(key, Pool(_THREADS[name]))
-    if name == "save":
-        _save_pools.add(pool)
-    return pool
+    background = ctx.singleton(_Background)
+    return not background.is_loaded and background.loads.unfinished > 0
 
 
 @atexit.register

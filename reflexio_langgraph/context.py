@@ -1,4 +1,4 @@
-"""What every step works with: one agent's ledger, the models and the settings."""
+"""`Context`, which every step takes: one agent's ledger, the models and the settings."""
 
 import logging
 from collections.abc import Callable, Iterable
@@ -19,6 +19,11 @@ from reflexio_langgraph.text.secrets import mask_secrets
 logger = logging.getLogger(__name__)
 
 T = TypeVar("T", bound=BaseModel)
+S = TypeVar("S")
+
+
+class _Warned(set[str]):
+    """The warnings that have been logged."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,8 +41,12 @@ class Context:
     redact: Callable[[str], str] | None = None
     should_run: Callable[[str], bool] | None = None
     extractor: Callable[[Run], Iterable[Draft]] | None = None
-    caches: dict[str, Any] = field(default_factory=dict)
-    """State that lives as long as the `Reflexio`, shared by its views, by the owner's name."""
+    _singletons: dict[type, Any] = field(default_factory=dict)
+
+    def singleton(self, kind: type[S]) -> S:
+        """The one instance of a class, such as a cache, that a `Reflexio` and its views share."""
+        found: S | None = self._singletons.get(kind)
+        return self._singletons.setdefault(kind, kind()) if found is None else found
 
     def of(self, tenant: str | None, agent: str) -> Self:
         return replace(self, ledger=self.ledger.of(tenant, agent))
@@ -79,6 +88,12 @@ class Context:
         self.counters.add(self.ledger.layout, f"faults.{name}")
         detail = cause if isinstance(cause, str) else f"{type(cause).__name__}: {cause}"
         logger.warning("Memory fault (%s): %s", name, mask_secrets(detail))
+
+    def warn_once(self, message: str) -> None:
+        warned = self.singleton(_Warned)
+        if message not in warned:
+            warned.add(message)
+            logger.warning(message)
 
     @property
     def abilities(self) -> tuple[Need, ...]:

@@ -1,4 +1,4 @@
-"""What text may be: the limits on input, their checks, and its safe forms to store and show."""
+"""The limits on input, the checks that enforce them, and making text safe to store and show."""
 
 import re
 from collections.abc import Iterable

@@ -14,8 +14,8 @@ from langchain_core.embeddings import Embeddings
 
 from reflexio_langgraph import governance, nodes, retrieval, wiring
 from reflexio_langgraph.context import Context
-from reflexio_langgraph.errors import NotFoundError, StoreError
-from reflexio_langgraph.learning import intake, policy
+from reflexio_langgraph.errors import ConfigurationError, NotFoundError, StoreError
+from reflexio_langgraph.learning import intake, recorded_settings
 from reflexio_langgraph.learning.worker import Mode, Worker
 from reflexio_langgraph.ledger import Counters, Ledger
 from reflexio_langgraph.limits import (
@@ -110,12 +110,12 @@ class Reflexio:
         opened, embedder = wiring.connect(store, embedder, models)
         ledger = Ledger(opened, layout)
         if settings is not None:
-            policy.record_settings(ledger, settings)
+            recorded_settings.save(ledger, settings)
         self._owns_store = opened is not store
         self._is_view = False
         self._parts = Context(
             ledger=ledger,
-            settings=settings or policy.recorded_settings(ledger, Settings()),
+            settings=settings or recorded_settings.load(ledger, Settings()),
             models=models,
             embedder=embedder,
             counters=Counters(opened),
@@ -128,7 +128,7 @@ class Reflexio:
             extractor=extractor,
         )
         if model is not None:
-            policy.record_models(self._parts)
+            recorded_settings.save_models(self._parts)
         self._worker = Worker(self._parts, worker)
 
     @classmethod
@@ -167,7 +167,7 @@ class Reflexio:
         view._parts = ctx if layout.agent == self.agent else replace(ctx, read_from=())
         return view
 
-    # The three ways in
+    # Adding memory to a graph
 
     def wrap(
         self,
@@ -206,14 +206,23 @@ class Reflexio:
 
     def middleware(self, *, evaluator: Evaluator | None = None) -> "AgentMiddleware[Any, Any]":
         """Memory for `create_agent`, on its supported hooks."""
-        return nodes.middleware(self._context, evaluator=evaluator)
+        ctx = self._context
+        try:
+            from reflexio_langgraph.nodes.middleware import ReflexioMiddleware
+        except ImportError as error:
+            raise ConfigurationError(
+                "middleware() needs langchain: pip install 'reflexio-langgraph[middleware]'."
+            ) from error
+        return ReflexioMiddleware(ctx, evaluator)
 
     def tools(self, *, manage: bool = False) -> "list[BaseTool]":
         """Tools with which an agent searches its lessons and proposes one.
 
         With `manage`, also tools that list the calling user's lessons and forget one.
         """
-        return nodes.tools(self._context, manage=manage)
+        from reflexio_langgraph.nodes.tools import make_tools  # LangChain's tools are slow to load.
+
+        return make_tools(self._context, manage=manage)
 
     # Recalling and learning, directly
 

@@ -9,9 +9,9 @@ from reflexio_langgraph.context import Context
 from reflexio_langgraph.ledger import Queue
 from reflexio_langgraph.ledger.daily import daily_sums
 from reflexio_langgraph.ledger.leases import seconds_left
+from reflexio_langgraph.outcomes.lift import memory_lift
 from reflexio_langgraph.records import Record
 from reflexio_langgraph.records.outcomes import Lift
-from reflexio_langgraph.retrieval import memory_lift
 
 
 class Rates(Record):

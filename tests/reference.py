@@ -7,7 +7,7 @@ from pathlib import Path
 import reflexio_langgraph as package
 from reflexio_langgraph import Reflexio, Settings, errors
 from reflexio_langgraph.governance import Review
-from reflexio_langgraph.learning.policy import RECORDED
+from reflexio_langgraph.learning.recorded_settings import RECORDED
 from reflexio_langgraph.stats import Stats
 
 DOCS = Path(__file__).parents[1] / "docs"

@@ -136,7 +136,7 @@ def test_a_turn_goes_on_while_the_embedder_downloads(open_memory, monkeypatch):
     assert say(agent, REQUEST, "ann", "1").text == "Done."
     assert ("aisle" in model.requests[-1][0].text, memory.stats().faults) == (False, {"recall": 1})
     arrived.set()
-    concurrency._pool(memory._context, "load").wait(60)
+    memory._context.singleton(concurrency._Background).loads.wait(60)
     say(agent, REQUEST, "ann", "2")
     assert "aisle" in model.requests[-1][0].text
 

@@ -98,10 +98,12 @@ def profile(
 
 def runs(options: Options, user: AnyUser = None, limit: Limit = 20) -> None:
     """List runs, newest first."""
+    from reflexio_langgraph.admin import Admin
+
     if user is not None:
         check_id("--user", user)
     with options.open() as memory:
-        found = values.at_most(memory._context.ledger.runs(user), limit)
+        found = values.at_most(Admin(memory).runs(user), limit)
     if options.json:
         output.emit(found)
     else:
@@ -155,16 +157,14 @@ def history(
         views.events(events, empty="Nothing changed.")
 
 
-def _users(memory: "Reflexio", status: str) -> list[str]:
-    ledger = memory._context.ledger
-    if status == "active":
-        return ledger.users()
-    archived = {lesson.user_id for lesson in ledger.everyones(active=False).lessons()}
-    return sorted({*ledger.users(), *filter(None, archived)})
-
-
 def _list(options: Options, found: "list[Lesson]", empty: str, *, owners: bool = False) -> None:
     if options.json:
         output.emit(found)
     else:
         views.lessons(found, empty=empty, owners=owners)
+
+
+def _users(memory: "Reflexio", status: str) -> list[str]:
+    from reflexio_langgraph.admin import Admin
+
+    return Admin(memory).users(with_inactive=status != "active")

@@ -1,4 +1,4 @@
-"""How the memory is doing, and what it runs on."""
+"""`stats`, `doctor`, `models` and `calibrate`."""
 
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -57,14 +57,15 @@ def doctor(
 
     Exits with 3 if a job is parked or the database is damaged.
     """
+    from reflexio_langgraph.admin import Admin
     from reflexio_langgraph.models import Models
 
     choices = Models(model).choices()  # Not through the memory, which would record them as chosen.
     with options.open() as memory:
         store, figures = memory.store.describe(), memory.stats()
         damage = memory.store.check() if check else []
-        ledger = memory._context.ledger
-        agents, last_used = ledger.agents(), ledger.of(None, memory.agent).note("models") or {}
+        admin = Admin(memory)
+        agents, last_used = admin.agents(), admin.models_last_used()
     if options.json:
         health = figures.model_dump(mode="json", include={"queue", "faults"})
         known = {"agents": agents, "models": choices, "models_last_used": last_used}
@@ -108,10 +109,10 @@ def models(
 
 def calibrate(options: Options) -> None:
     """Set the bar for relevance to suit an embedder other than the default."""
-    from reflexio_langgraph import retrieval
+    from reflexio_langgraph.admin import Admin
 
     with options.open() as memory:
-        result = retrieval.calibrate(memory._context)
+        result = Admin(memory).calibrate()
     options.report(
         result,
         f"Calibrated {result.embedder}: reworded requests score {result.related:.2f},"

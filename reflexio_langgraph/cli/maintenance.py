@@ -1,4 +1,4 @@
-"""Looking after a whole database, with every agent and tenant in it."""
+"""`backup`, `copy`, `reembed` and `import-store`: commands for a whole database."""
 
 from pathlib import Path
 from typing import Annotated

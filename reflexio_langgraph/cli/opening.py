@@ -1,4 +1,4 @@
-"""From what was typed to what it names: a memory, an embedder, or a record by a short id."""
+"""Resolve arguments: open a memory, load an embedder, or find a record by a short id."""
 
 import pkgutil
 import sys
@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from langchain_core.embeddings import Embeddings
 
+from reflexio_langgraph.admin import Admin
 from reflexio_langgraph.errors import (
     ConfigurationError,
     EmbeddingError,
@@ -63,9 +64,9 @@ def load_object(name: str) -> Any:
 def find(memory: Reflexio, prefix: str, *kinds: Kind) -> tuple[Kind, str]:
     """The kind and the whole id of the one record whose id starts so."""
     check_id("An id", prefix)
-    ledger = memory._context.ledger
+    admin = Admin(memory)
     found = [
-        (kind, each) for kind in kinds for each in islice(ledger.ids(kind, prefix), _MOST_MATCHES)
+        (kind, each) for kind in kinds for each in islice(admin.ids(kind, prefix), _MOST_MATCHES)
     ]
     found = [match for match in found if match[1] == prefix] or found
     what = " or ".join(kinds)

@@ -105,13 +105,13 @@ def _publish(
     options: Options, found: Iterable["Found"], tags: Sequence[str], model: str | None, learn: bool
 ) -> bool:
     from reflexio_langgraph import importers
+    from reflexio_langgraph.admin import Admin
 
     with options.open(create=True, model=model, worker="thread" if learn else "off") as memory:
-        lessons = memory._context.ledger.everyones()
-        before = lessons.size()
+        before = Admin(memory).lesson_count()
         summary = importers.publish(memory, found, tags=tags, on_problem=_reporter())
         waiting = work_through(memory) if learn and summary.new + summary.seen else 0
-        gained = max(lessons.size() - before, 0)
+        gained = max(Admin(memory).lesson_count() - before, 0)
     learned = f"Learned {output.count(gained, 'new lesson')}." if learn else "Left for a worker."
     options.report(
         {**asdict(summary), "lessons": gained, "jobs_waiting": waiting},
@@ -122,8 +122,8 @@ def _publish(
 
 
 def _rehearse(options: Options, found: Iterable["Found"]) -> bool:
+    from reflexio_langgraph.admin import model_calls
     from reflexio_langgraph.importers import Conversation, Problem, Summary
-    from reflexio_langgraph.importers.estimate import model_calls
     from reflexio_langgraph.importers.publishing import lacks_user
 
     summary, report, totals = Summary(), _reporter(), Counter[str]()
@@ -138,7 +138,7 @@ def _rehearse(options: Options, found: Iterable["Found"]) -> bool:
             output.emit(each.as_json())
         elif isinstance(each, Conversation):
             totals.update(_sizes(each))
-            calls += model_calls(each)
+            calls += model_calls(each.messages, passed=each.passed)
         else:
             totals["Ready-made lessons"] += 1
     if not options.json:

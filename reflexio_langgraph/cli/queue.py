@@ -1,4 +1,4 @@
-"""Learning that waits: doing it, listing it and retrying it."""
+"""`worker`, `jobs` and `retry`: do, list and retry queued learning."""
 
 import signal
 import threading
@@ -13,8 +13,6 @@ from reflexio_langgraph.cli.options import Code, Limit, Model, Options
 from reflexio_langgraph.errors import ConfigurationError
 
 if TYPE_CHECKING:
-    from collections.abc import Iterator
-
     from reflexio_langgraph.memory import Reflexio
     from reflexio_langgraph.records import Job
 
@@ -50,8 +48,10 @@ def worker(
 
 def jobs(options: Options, limit: Limit = 50) -> None:
     """List the learning that waits, and why."""
+    from reflexio_langgraph.admin import Admin
+
     with options.open() as memory:
-        waiting = values.at_most(_jobs(memory), limit)
+        waiting = values.at_most(Admin(memory).jobs(), limit)
     if options.json:
         output.emit([job.model_dump(mode="json") | {"state": _state(job)} for job in waiting])
         return
@@ -76,22 +76,18 @@ def retry(options: Options, model: Model = None) -> None:
 
 def work_through(memory: "Reflexio") -> int:
     """Do the jobs that can be done now, and return how many of the agent's still wait."""
-    from reflexio_langgraph.ledger import Queue
+    from reflexio_langgraph.admin import Admin
 
-    queue = Queue(memory.store)
-
-    def steps_left() -> int:  # A run to learn from counts twice: it leaves a job to promote.
-        return queue.size(parked=False) + queue.size(parked=False, where={"kind": "learn"})
-
-    left = steps_left()
+    admin = Admin(memory)
+    left = admin.steps_left()
     with output.bar("Learning", left) as advance:
         while True:
             deadline = time.monotonic() + _REFRESH
             if memory.flush(_REFRESH) or time.monotonic() < deadline:  # Done, or stuck.
                 break
-            before, left = left, min(left, steps_left())
+            before, left = left, min(left, admin.steps_left())
             advance(before - left)
-    if waiting := sum(1 for _ in _jobs(memory)):
+    if waiting := sum(1 for _ in admin.jobs()):
         output.warn(f"Jobs still waiting: {waiting:,}. `reflexio-langgraph jobs` says why.")
     return waiting
 
@@ -104,22 +100,15 @@ def _finish(options: Options, waiting: int, result: dict[str, int]) -> None:
 
 
 def _own(name: str) -> "Reflexio":
+    from reflexio_langgraph.admin import Admin
     from reflexio_langgraph.cli.opening import load_object
     from reflexio_langgraph.memory import Reflexio
 
     memory = load_object(name)
     if not isinstance(memory, Reflexio):
         raise ConfigurationError(f"{name} is a {type(memory).__name__}, not a Reflexio.")
-    memory._worker.start()  # The application will have turned it off.
+    Admin(memory).start_worker()  # The application will have turned it off.
     return memory
-
-
-def _jobs(memory: "Reflexio") -> "Iterator[Job]":
-    from reflexio_langgraph.ledger import Queue
-
-    for parked in (True, False):
-        mine = Queue(memory.store).jobs(parked=parked, where={"agent": memory.agent})
-        yield from (job for job in mine if job.tenant == memory.tenant)
 
 
 def _state(job: "Job") -> str:

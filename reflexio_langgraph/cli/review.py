@@ -1,4 +1,4 @@
-"""What a person decides: candidates, conflicts, edits and rollback."""
+"""The commands for reviewers: candidates, themes, conflicts, edits and rollback."""
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager

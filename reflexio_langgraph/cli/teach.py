@@ -1,4 +1,4 @@
-"""Telling the memory something directly: a lesson, or a verdict on a run."""
+"""`teach` and `feedback`: add a lesson, or a verdict on a run."""
 
 from datetime import datetime
 from typing import Annotated, Any

@@ -1,4 +1,4 @@
-"""A user's data, or all of it: taking it out, bringing it back, and erasing it."""
+"""`export`, `restore` and `forget`: one user's data, or all of it."""
 
 import csv
 import json

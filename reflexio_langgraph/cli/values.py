@@ -1,4 +1,4 @@
-"""Acting on the values of common options: times, pairs, limits and confirmations."""
+"""Parse and apply common option values: times, pairs, limits and confirmations."""
 
 import re
 import sys

@@ -8,8 +8,7 @@ from reflexio_langgraph.cli import output
 from reflexio_langgraph.cli.output import brief, short
 
 if TYPE_CHECKING:
-    from reflexio_langgraph.governance import Dossier, Replay, RunDossier
-    from reflexio_langgraph.governance.replays import Attempt
+    from reflexio_langgraph.governance import Attempt, Dossier, Replay, RunDossier
     from reflexio_langgraph.records import Event, Lesson, Message, Recall, Run, Verdict
 
 _ROWS_OF_A_KIND = 10

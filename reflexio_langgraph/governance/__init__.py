@@ -1,12 +1,13 @@
 """What becomes of lessons: consolidation, promotion, review, retention and erasure."""
 
+from reflexio_langgraph.governance.browsing import Group, Outcome, holds
 from reflexio_langgraph.governance.consolidation import Decided, consolidate
 from reflexio_langgraph.governance.dossier import Dossier, RunDossier
 from reflexio_langgraph.governance.erasure import forget
 from reflexio_langgraph.governance.lifecycle import take_back, withdraw
 from reflexio_langgraph.governance.neighbours import related
 from reflexio_langgraph.governance.promotion import promote
-from reflexio_langgraph.governance.replays import Replay
+from reflexio_langgraph.governance.replay_results import Attempt, Replay
 from reflexio_langgraph.governance.retention import sweep
 from reflexio_langgraph.governance.review import Review
 from reflexio_langgraph.governance.skills import export_skill
@@ -14,6 +15,7 @@ from reflexio_langgraph.governance.themes import Theme
 from reflexio_langgraph.governance.transfer import export, restore
 
 __all__ = [
-    "Decided", "Dossier", "Replay", "Review", "RunDossier", "Theme", "consolidate", "export",
-    "export_skill", "forget", "promote", "related", "restore", "sweep", "take_back", "withdraw",
+    "Attempt", "Decided", "Dossier", "Group", "Outcome", "Replay", "Review", "RunDossier", "Theme",
+    "consolidate", "export", "export_skill", "forget", "holds", "promote", "related", "restore",
+    "sweep", "take_back", "withdraw",
 ]  # fmt: skip

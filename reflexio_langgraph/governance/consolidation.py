@@ -1,4 +1,4 @@
-"""Adding a lesson to a user's others: as more evidence, as a replacement, or as a new one."""
+"""Reconcile a new lesson with its user's others: merge it, replace one, or keep both."""
 
 from collections.abc import Iterable
 from datetime import datetime

@@ -1,4 +1,4 @@
-"""What a person's decision does, inside the transaction that records it."""
+"""Apply a reviewer's decision, inside the transaction that records it."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -8,7 +8,7 @@ from reflexio_langgraph.errors import InputError, NotFoundError, StaleVersionErr
 from reflexio_langgraph.governance.comparison import Comparer
 from reflexio_langgraph.governance.conflicts import close_conflicts
 from reflexio_langgraph.governance.lifecycle import deactivate, queue_recount
-from reflexio_langgraph.governance.neighbours import current, has_expired, without
+from reflexio_langgraph.governance.neighbours import current, without
 from reflexio_langgraph.governance.precedence import (
     confront_playbooks,
     defer_to_playbooks,
@@ -19,7 +19,7 @@ from reflexio_langgraph.governance.support import counts, recount, replaced_by
 from reflexio_langgraph.governance.wording import gather_wordings
 from reflexio_langgraph.ledger import Transaction
 from reflexio_langgraph.limits import check_id, check_lesson_text, clip
-from reflexio_langgraph.records import Conflict, Evidence, Lesson, Status
+from reflexio_langgraph.records import Conflict, Evidence, Lesson, Status, has_expired
 
 
 class Decision(NamedTuple):

@@ -6,15 +6,16 @@ from itertools import islice
 
 from reflexio_langgraph.context import Context
 from reflexio_langgraph.errors import NotFoundError
-from reflexio_langgraph.governance.answers import standing_answer, taught_by_answer
+from reflexio_langgraph.governance.expert_answers import standing_answer, taught_by_answer
 from reflexio_langgraph.governance.precedence import contradicted_by, outranked_by
-from reflexio_langgraph.governance.replays import Replay, last_replay
+from reflexio_langgraph.governance.replay_results import Replay, last_replay
 from reflexio_langgraph.ledger import Ledger, Queue
 from reflexio_langgraph.ledger.reader import Reader
 from reflexio_langgraph.limits import check_id
+from reflexio_langgraph.outcomes.lift import lift
 from reflexio_langgraph.records import Given, Job, Lesson, Record, Run, Use
 from reflexio_langgraph.records.outcomes import Lift
-from reflexio_langgraph.retrieval import lift, would_fit
+from reflexio_langgraph.retrieval import would_fit
 
 # These bound the work of a dossier, whatever the size of the database.
 _RUNS_CHECKED = 200

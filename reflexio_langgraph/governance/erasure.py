@@ -10,9 +10,10 @@ from collections.abc import Callable, Collection
 from functools import partial
 
 from reflexio_langgraph.context import Context
+from reflexio_langgraph.governance.comparison.judge import JudgeReplies
 from reflexio_langgraph.governance.conflicts import close_conflicts, conflict_id
 from reflexio_langgraph.governance.neighbours import LEARNING, current, without
-from reflexio_langgraph.governance.replays import prune_replays
+from reflexio_langgraph.governance.replay_results import prune_replays
 from reflexio_langgraph.governance.retention import in_batches
 from reflexio_langgraph.governance.support import recount, save_recount
 from reflexio_langgraph.governance.wording import word
@@ -49,7 +50,7 @@ def forget(ctx: Context, user_id: str) -> int:
     for parked in (False, True, False):  # A job may move between the two while we look.
         jobs = (j for j in queue.jobs(parked=parked, where=theirs) if j.tenant == ctx.ledger.tenant)
         in_batches(ctx.ledger, jobs, Transaction.finish)
-    ctx.caches.pop("comparisons", None)
+    ctx.singleton(JudgeReplies).clear()
     ctx.ledger.store.scrub()
     return total
 

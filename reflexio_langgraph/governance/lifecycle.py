@@ -1,4 +1,4 @@
-"""Taking a lesson out of service, with all that follows from it."""
+"""Take a lesson out of service, and reinstate what it had replaced."""
 
 from collections.abc import Iterable
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from reflexio_langgraph.context import Context
 from reflexio_langgraph.ledger import Shelf, Transaction, search_texts
-from reflexio_langgraph.records import Lesson, now
+from reflexio_langgraph.records import Lesson, is_in_service
 
 NEIGHBOURS = 8
 """Enough to hold a lesson's duplicate or opposite, and what bounds the cost of adding one."""
@@ -29,11 +29,7 @@ def nearest(
 def related(ctx: Context, user_id: str, text: str, limit: int) -> list[Lesson]:
     """A user's lessons in service that are nearest a text, nearest first."""
     hits = ctx.ledger.active(user_id).nearest(ctx.ledger.store.embed([text])[0], limit)
-    return [lesson for lesson, _ in hits if not has_expired(lesson)]
-
-
-def has_expired(lesson: Lesson) -> bool:
-    return lesson.expires_at is not None and lesson.expires_at <= now()
+    return [lesson for lesson, _ in hits if is_in_service(lesson)]
 
 
 def current(tx: Transaction, ids: Iterable[str]) -> list[Lesson]:

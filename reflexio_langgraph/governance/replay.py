@@ -1,4 +1,4 @@
-"""Trying a lesson: recent requests are run again, without it and with it, and compared."""
+"""Replay recent requests without a lesson and with it, and compare the results."""
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -10,7 +10,13 @@ from reflexio_langgraph import retrieval
 from reflexio_langgraph.context import Context
 from reflexio_langgraph.errors import ConfigurationError, ModelError
 from reflexio_langgraph.governance.dossier import recent_runs, runs_it_fits
-from reflexio_langgraph.governance.replays import Attempt, Change, Comparison, Replay, keep_replay
+from reflexio_langgraph.governance.replay_results import (
+    Attempt,
+    Change,
+    Comparison,
+    Replay,
+    keep_replay,
+)
 from reflexio_langgraph.limits import MAX_LESSON_CHARS, clip
 from reflexio_langgraph.prompts import json_line, render
 from reflexio_langgraph.records import Given, Lesson, Message, Recall, Run

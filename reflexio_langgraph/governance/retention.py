@@ -1,4 +1,4 @@
-"""What goes with time: old runs and threads, stale lessons, and the least useful of too many."""
+"""Expire old runs, threads and stale lessons, and cap how many lessons a user has."""
 
 import heapq
 import zlib
@@ -11,10 +11,10 @@ from typing import TypeVar
 from reflexio_langgraph.context import Context
 from reflexio_langgraph.governance.lifecycle import deactivate
 from reflexio_langgraph.governance.neighbours import LEARNING
-from reflexio_langgraph.governance.replays import prune_replays
+from reflexio_langgraph.governance.replay_results import prune_replays
 from reflexio_langgraph.ledger import Ledger, Transaction
-from reflexio_langgraph.records import Lesson, RunSummary, Thread, now, strength
-from reflexio_langgraph.retrieval import utility
+from reflexio_langgraph.outcomes.lift import utility
+from reflexio_langgraph.records import Lesson, RunSummary, Thread, has_expired, now, strength
 
 T = TypeVar("T")
 
@@ -96,7 +96,7 @@ def _expire_thread(tx: Transaction, thread: Thread) -> None:
 
 
 def _why_stale(ctx: Context, lesson: Lesson) -> str | None:
-    if lesson.expires_at and lesson.expires_at <= now():
+    if has_expired(lesson):
         return "it expired"
     days = ctx.settings.unverified_days
     if days is not None and not lesson.verified and lesson.updated_at < _days_ago(days):

@@ -1,4 +1,4 @@
-"""`memory.review`: what a person decides."""
+"""`memory.review`: the API for approving, editing, resolving and rolling back."""
 
 from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
@@ -8,7 +8,6 @@ from typing import Any, TypeVar, get_args
 from reflexio_langgraph.context import Context
 from reflexio_langgraph.errors import ConfigurationError, InputError, NotFoundError
 from reflexio_langgraph.governance import decisions
-from reflexio_langgraph.governance.answers import replace_answer
 from reflexio_langgraph.governance.browsing import Browser
 from reflexio_langgraph.governance.consolidation import MAX_WORDINGS
 from reflexio_langgraph.governance.decisions import Decision, as_typed, rewritten, seen
@@ -26,8 +25,9 @@ from reflexio_langgraph.governance.erasure import (
     unquote,
     unquote_erased,
 )
+from reflexio_langgraph.governance.expert_answers import replace_answer
 from reflexio_langgraph.governance.replay import MakePlayer, Prepare, Progress, replay
-from reflexio_langgraph.governance.replays import Replay, drop_replay, prune_replays
+from reflexio_langgraph.governance.replay_results import Replay, drop_replay, prune_replays
 from reflexio_langgraph.governance.retention import in_batches
 from reflexio_langgraph.governance.rollback import roll_back_lesson, roll_back_playbooks
 from reflexio_langgraph.governance.themes import Theme, find_themes

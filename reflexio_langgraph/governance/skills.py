@@ -10,11 +10,12 @@ from reflexio_langgraph.errors import InputError
 from reflexio_langgraph.governance.comparison import Comparer, Stance
 from reflexio_langgraph.governance.neighbours import LEARNING, current, ids_of, nearest
 from reflexio_langgraph.governance.support import counts, recount
-from reflexio_langgraph.governance.wording import NEEDS_EDIT, gather_wordings, lend, mask_personal
+from reflexio_langgraph.governance.wording import NEEDS_EDIT, gather_wordings, lend
 from reflexio_langgraph.ledger import Transaction
 from reflexio_langgraph.limits import MAX_LESSON_CHARS, clip
 from reflexio_langgraph.records import Lesson, Loan
 from reflexio_langgraph.text.claims import claims
+from reflexio_langgraph.text.personal import mask_personal
 
 _ENOUGH = 3
 """Lessons with one cause, or successes of one tool path, that make a skill."""

@@ -1,4 +1,4 @@
-"""Who stands behind a shared lesson, and what follows when that changes."""
+"""Count a shared lesson's supporters and dissent, and act when the count changes."""
 
 from collections.abc import Collection, Iterable, Sequence
 
@@ -7,7 +7,7 @@ from reflexio_langgraph.governance.comparison import Comparer
 from reflexio_langgraph.governance.neighbours import LEARNING, current, ids_of, nearest, without
 from reflexio_langgraph.governance.wording import gather_wordings
 from reflexio_langgraph.ledger import Transaction
-from reflexio_langgraph.records import Lesson, now, strength
+from reflexio_langgraph.records import Lesson, is_in_service, strength
 
 BELOW_QUORUM = "Fewer users support it than the quorum."
 LOST_A_STEP = "A lesson that it was made from no longer stands."
@@ -18,8 +18,7 @@ _FIRST = 50
 
 def counts(lesson: Lesson) -> bool:
     """Whether a user's lesson may count toward sharing, for or against."""
-    is_live = lesson.status == "active" and not (lesson.expires_at and lesson.expires_at <= now())
-    return is_live and lesson.verified and lesson.kind != "fact" and not lesson.shared
+    return is_in_service(lesson) and lesson.verified and lesson.kind != "fact" and not lesson.shared
 
 
 def has_quorum(ctx: Context, supporters: Sequence[Lesson]) -> bool:

@@ -1,4 +1,7 @@
-"""Records as plain JSON rows and back. No row names its agent, so any agent can take them in."""
+"""Export and restore records as JSON rows, and adopt another system's lessons.
+
+No row names its agent, so any agent can take them in.
+"""
 
 from collections.abc import Iterable, Iterator
 from datetime import datetime
@@ -10,13 +13,17 @@ from pydantic import ValidationError
 
 from reflexio_langgraph.context import Context
 from reflexio_langgraph.errors import InputError
+from reflexio_langgraph.governance.consolidation import consolidate
+from reflexio_langgraph.governance.decisions import Decision, put_in_force
 from reflexio_langgraph.governance.retention import in_batches
+from reflexio_langgraph.governance.support import recount
 from reflexio_langgraph.ledger import Transaction
 from reflexio_langgraph.limits import check_id, check_lesson_text
 from reflexio_langgraph.records import (
     Attachment,
     Conflict,
     Event,
+    Evidence,
     Given,
     Lesson,
     Record,
@@ -161,3 +168,34 @@ def _put(ctx: Context, diverged: set[str], tx: Transaction, record: Record) -> N
 def _is_open(tx: Transaction, conflict: Conflict) -> bool:
     lesson = tx.lesson(conflict.lesson_ids[0])
     return lesson is not None and conflict.lesson_ids[1] in lesson.conflicts
+
+
+def adopt(ctx: Context, tx: Transaction, lesson: Lesson) -> bool:
+    """Store a lesson that another system learned, and say whether it was new."""
+    # The note outlives the lesson, so that what was merged or deleted here does not come back.
+    if tx.note(_import_note(lesson.id)):
+        return False
+    if lesson.shared:
+        stored = _adopt_shared(ctx, tx, lesson)
+    else:
+        evidence = Evidence(
+            source=lesson.source, quote=lesson.do, user_id=lesson.user_id, at=lesson.created_at
+        )
+        stored = consolidate(ctx, tx, lesson.replace(evidence=(evidence,)))
+    tx.save_note(_import_note(lesson.id), {"lesson_id": stored.id})
+    return True
+
+
+def _adopt_shared(ctx: Context, tx: Transaction, lesson: Lesson) -> Lesson:
+    """As if a person had proposed it: it does not lapse for want of our quorum."""
+    tx.take_turns(None)
+    notes = filter(None, (tx.note(_import_note(each)) for each in lesson.supporters))
+    supporters = [note["lesson_id"] for note in notes]
+    lesson = recount(ctx, tx, lesson.replace(source="operator"), supporters=supporters)
+    if lesson.status != "candidate":
+        lesson = lesson.replace(weighed=lesson.supporters)
+    return put_in_force(ctx, tx, lesson, "imported", Decision("import", "from a Reflexio database"))
+
+
+def _import_note(lesson_id: str) -> str:
+    return f"imported/{lesson_id}"

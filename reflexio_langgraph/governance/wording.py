@@ -1,60 +1,29 @@
-"""A candidate's text: what its supporters have in common, without what is personal."""
+"""Write a candidate's text from what its supporters share, without what is personal."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
-from functools import partial
 
 from pydantic import BaseModel, Field
 
 from reflexio_langgraph.context import Context
 from reflexio_langgraph.governance.comparison import Comparer, quoted
-from reflexio_langgraph.limits import MAX_LESSON_CHARS, clip
+from reflexio_langgraph.limits import MAX_LESSON_CHARS
 from reflexio_langgraph.prompts import render
 from reflexio_langgraph.records import Lesson, Loan
 from reflexio_langgraph.text.claims import claims
 from reflexio_langgraph.text.grounding import unsaid
+from reflexio_langgraph.text.personal import mask_personal
+from reflexio_langgraph.text.sentences import clauses
 
 NEEDS_EDIT = "In a user's own words, with known patterns masked: edit it before approving."
 
 _SHOWN_TO_MODEL = 5
 _MAX_WORDINGS = 12
 
-_PERSONAL = (
-    ("email", r"(?<![\w.+-])[\w.+-]+@[\w-]+(?:\.[\w-]+)+"),
-    ("link", r"\bhttps?://\S+"),
-    ("address", r"\b\d{1,5} (?:[A-Z]\w+ ){1,3}(?:St|Street|Ave|Avenue|Rd|Road|Lane|Drive|Way)\b"),
-    ("date", r"\b(?:\d{4}-\d\d-\d\d|\d\d?[/.]\d\d?[/.]\d{4})\b"),
-    ("number", r"(?<![\w-])\+?\(?\d(?:[ ().-]{0,2}\d){6,}\b"),
-    ("id", r"#\d{3,}|\b(?=(?:[A-Za-z_-]*\d){3})[\w-]{5,}|\b(?=[A-Z]*\d)(?=\d*[A-Z])[A-Z\d]{6,}\b"),
-    ("handle", r"(?<!\w)@\w{2,}|(?<=/home/)[\w.-]+|(?<=/Users/)[\w.-]+"),
-)
-_NAMED = re.compile(
-    r"(\b(?:Mrs?|Ms|Dr|(?i:my name is|i am|i'm|this is|call me|my (?:wife|husband|partner|son"
-    r"|daughter|mother|father|boss|manager|colleague|friend)))[.,]? )[A-Z][a-z]+(?: [A-Z][a-z]+)?"
-)
-_FULL_NAME = re.compile(r"(?<=[a-z,] )[A-Z][a-z]+(?: [A-Z][a-z]+)+")
-_CLAUSE = re.compile(r"(?<=[.,;!?])\s+|\s+[-–—]+\s+|\s+(?=(?:because|since)\s)")
-
 
 class _Rule(BaseModel):
     when: str = Field(min_length=1, max_length=MAX_LESSON_CHARS)
     do: str = Field(min_length=1, max_length=MAX_LESSON_CHARS)
-
-
-def mask_personal(text: str, user_id: str | None, common: frozenset[str] = frozenset()) -> str:
-    """Mask what looks personal, unless its terms are `common` to several users, as a team's is."""
-
-    def masked(found: re.Match[str], label: str) -> str:
-        terms = claims(found[0]).terms
-        return found[0] if terms and terms <= common else f"[{label}]"
-
-    for label, pattern in _PERSONAL:
-        text = re.sub(pattern, partial(masked, label=label), text)
-    text = _FULL_NAME.sub(partial(masked, label="name"), _NAMED.sub(r"\1[name]", text))
-    if user_id and len(user_id) > 1:
-        text = re.sub(rf"(?<!\w){re.escape(user_id)}(?!\w)", "[user]", text, flags=re.IGNORECASE)
-    return clip(text, MAX_LESSON_CHARS)
 
 
 def word(ctx: Context, shared: Lesson, supporters: Sequence[Lesson], *, ask: bool) -> Lesson:
@@ -118,8 +87,7 @@ def _oddness(text: str, common: frozenset[str]) -> tuple[int, int]:
 
 def _gist(text: str, common: frozenset[str]) -> str:
     """Without the opening and closing clauses that no other user said anything like."""
-    clauses = _CLAUSE.split(text)
-    kept = [clause for clause in clauses if claims(clause).terms & common]
+    kept = [clause for clause in clauses(text) if claims(clause).terms & common]
     if not kept:
         return text
     start, end = text.index(kept[0]), text.rindex(kept[-1]) + len(kept[-1])

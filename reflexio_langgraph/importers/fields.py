@@ -11,7 +11,7 @@ from unicodedata import normalize
 from reflexio_langgraph.errors import InputError
 from reflexio_langgraph.limits import check_id
 from reflexio_langgraph.records.run import PASS_MARK
-from reflexio_langgraph.text.keys import Fields, first, fold
+from reflexio_langgraph.text.names import Fields, first, fold
 
 USER = ("user_id", "userid", "user", "user_email", "customer_id", "username")
 THREAD = ("thread_id", "session_id", "conversation_id", "chat_id")

@@ -1,4 +1,4 @@
-"""What reading finds: conversations, ready-made lessons, and what could not be read."""
+"""The values that reading a file yields: conversations, lessons and problems."""
 
 from dataclasses import dataclass, field, replace
 from datetime import datetime

@@ -3,17 +3,10 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
-from reflexio_langgraph.context import Context
+from reflexio_langgraph.admin import Admin
 from reflexio_langgraph.errors import InputError
-from reflexio_langgraph.governance import consolidate
-from reflexio_langgraph.governance.decisions import Decision, put_in_force
-from reflexio_langgraph.governance.support import recount
 from reflexio_langgraph.importers.found import Conversation, ForeignLesson, Found, Problem
-from reflexio_langgraph.learning import intake
-from reflexio_langgraph.learning.cleaning import clean_advice
-from reflexio_langgraph.ledger import Transaction
 from reflexio_langgraph.memory import Reflexio
-from reflexio_langgraph.records import Evidence, Lesson
 
 
 @dataclass(slots=True)
@@ -44,13 +37,13 @@ def publish(
     on_problem: Callable[[Problem], None] = lambda _: None,
 ) -> Summary:
     """Save each conversation with its learning job, which `memory.flush()` then waits for."""
-    ctx, summary, tags = memory._context, Summary(), tuple(tags)
+    admin, summary, tags = Admin(memory), Summary(), tuple(tags)
     for each in found:
         summary.note(each)
         if lacks_user(each):
             summary.without_user += 1
             continue
-        outcome = each if isinstance(each, Problem) else _save(ctx, each, tags)
+        outcome = each if isinstance(each, Problem) else _save(admin, each, tags)
         if isinstance(outcome, Problem):
             summary.problems += 1
             on_problem(outcome)
@@ -67,21 +60,19 @@ def lacks_user(found: Found) -> bool:
 
 
 def _save(
-    ctx: Context, found: Conversation | ForeignLesson, tags: tuple[str, ...]
+    admin: Admin, found: Conversation | ForeignLesson, tags: tuple[str, ...]
 ) -> bool | Problem:
     """Whether it was new, or why it was refused."""
     try:
         if isinstance(found, ForeignLesson):
-            lesson = clean_advice(ctx, found.lesson.replace(tags=tags))
-            return ctx.ledger.transact(lambda tx: _adopt(ctx, tx, lesson))
-        return _save_conversation(ctx, found, tags)
+            return admin.adopt(found.lesson.replace(tags=tags))
+        return _save_conversation(admin, found, tags)
     except InputError as error:
         return Problem(found.place, str(error))
 
 
-def _save_conversation(ctx: Context, found: Conversation, tags: tuple[str, ...]) -> bool:
-    return intake.publish(
-        ctx,
+def _save_conversation(admin: Admin, found: Conversation, tags: tuple[str, ...]) -> bool:
+    return admin.publish(
         found.messages,
         user_id=found.user_id or "",
         thread_id=found.thread_id,
@@ -91,34 +82,4 @@ def _save_conversation(ctx: Context, found: Conversation, tags: tuple[str, ...])
         agent_version=found.agent_version,
         tags=tags,
         at=found.at,
-    ).new
-
-
-def _adopt(ctx: Context, tx: Transaction, lesson: Lesson) -> bool:
-    # The note outlives the lesson, so that what was merged or deleted here does not come back.
-    if tx.note(_note(lesson.id)):
-        return False
-    if lesson.shared:
-        stored = _adopt_shared(ctx, tx, lesson)
-    else:
-        evidence = Evidence(
-            source=lesson.source, quote=lesson.do, user_id=lesson.user_id, at=lesson.created_at
-        )
-        stored = consolidate(ctx, tx, lesson.replace(evidence=(evidence,)))
-    tx.save_note(_note(lesson.id), {"lesson_id": stored.id})
-    return True
-
-
-def _adopt_shared(ctx: Context, tx: Transaction, lesson: Lesson) -> Lesson:
-    """As if a person had proposed it: it does not lapse for want of our quorum."""
-    tx.take_turns(None)
-    notes = filter(None, (tx.note(_note(each)) for each in lesson.supporters))
-    supporters = [note["lesson_id"] for note in notes]
-    lesson = recount(ctx, tx, lesson.replace(source="operator"), supporters=supporters)
-    if lesson.status != "candidate":
-        lesson = lesson.replace(weighed=lesson.supporters)
-    return put_in_force(ctx, tx, lesson, "imported", Decision("import", "from a Reflexio database"))
-
-
-def _note(lesson_id: str) -> str:
-    return f"imported/{lesson_id}"
+    )

@@ -19,7 +19,7 @@ from reflexio_langgraph.importers.found import Conversation, Found, Problem, at_
 from reflexio_langgraph.importers.json_stream import TOO_DEEP
 from reflexio_langgraph.importers.spool import Spool
 from reflexio_langgraph.importers.turns import is_turn
-from reflexio_langgraph.text.keys import Fields, first, fold
+from reflexio_langgraph.text.names import Fields, first, fold
 
 A = TypeVar("A")
 T = TypeVar("T")

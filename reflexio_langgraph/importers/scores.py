@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from reflexio_langgraph.errors import InputError
 from reflexio_langgraph.importers.fields import read_label
 from reflexio_langgraph.importers.found import Conversation
-from reflexio_langgraph.text.keys import snake
+from reflexio_langgraph.text.names import snake
 
 _USERS = re.compile(r"(?:^|_)(?:user|thumbs?|vote|liked?)(?:_|$)|^feedback$")
 _CHECKS = re.compile(r"(?:answer_|is_|task_)?(?:correct(?:ness)?|accuracy|pass(?:ed)?|success)")

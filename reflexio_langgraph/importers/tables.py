@@ -13,7 +13,7 @@ from reflexio_langgraph.importers.formats.sheets import positions_of, review
 from reflexio_langgraph.importers.found import Found, Problem, at_line
 from reflexio_langgraph.importers.records import read_records
 from reflexio_langgraph.limits import MAX_BYTES
-from reflexio_langgraph.text.keys import snake
+from reflexio_langgraph.text.names import snake
 
 logger = logging.getLogger(__name__)
 

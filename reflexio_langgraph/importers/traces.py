@@ -17,7 +17,7 @@ from reflexio_langgraph.importers.scores import Score, with_scores
 from reflexio_langgraph.importers.turns import is_turn, read_turns, turns_in
 from reflexio_langgraph.messages import text_of
 from reflexio_langgraph.records import Message
-from reflexio_langgraph.text.keys import Fields, first, fold
+from reflexio_langgraph.text.names import Fields, first, fold
 
 _REQUEST = (
     "input",

@@ -11,7 +11,7 @@ from reflexio_langgraph.limits import MAX_MESSAGES
 from reflexio_langgraph.messages import read_messages
 from reflexio_langgraph.messages.items import as_message, is_item
 from reflexio_langgraph.records import Message
-from reflexio_langgraph.text.keys import Fields, first, fold, snake
+from reflexio_langgraph.text.names import Fields, first, fold, snake
 
 _SPEAKER = ("role", "from", "speaker", "sender", "author")
 _CONTENT = ("content", "value", "text", "parts", "message", "contents")

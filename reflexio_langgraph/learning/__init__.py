@@ -1,1 +1,1 @@
-"""From runs to lessons: saving, evaluating, extracting, crediting, and the worker that does it."""
+"""From a run to lessons. `intake` saves it, the `worker` picks it up, and `pipeline` learns."""

@@ -1,4 +1,4 @@
-"""Making a run fit to store: redacted, free of secrets and of our own text, and bounded."""
+"""Make a run fit to store: redacted, free of secrets and of our own text, and bounded."""
 
 import math
 from collections.abc import Mapping, Sequence

@@ -1,4 +1,4 @@
-"""The ways in for evidence: a finished run, a published conversation, feedback and teaching."""
+"""Save what there is to learn from: a run, a published conversation, feedback or a lesson."""
 
 import hashlib
 import re

@@ -1,4 +1,4 @@
-"""Working through the queue: on a background thread, in the caller's, or not at all."""
+"""The worker that does queued jobs: on a background thread, in the caller's, or not at all."""
 
 import atexit
 import os
@@ -12,8 +12,8 @@ from typing import Literal
 from reflexio_langgraph.concurrency import await_saves, is_loading, saves_under_way
 from reflexio_langgraph.context import Context
 from reflexio_langgraph.governance import promote, sweep
+from reflexio_langgraph.learning import recorded_settings
 from reflexio_langgraph.learning.pipeline import learn
-from reflexio_langgraph.learning.policy import recorded_settings
 from reflexio_langgraph.ledger import Queue, Transaction
 from reflexio_langgraph.ledger.daily import add_up
 from reflexio_langgraph.ledger.leases import after_failure, lease, seconds_left
@@ -180,7 +180,7 @@ class Worker:
 
     def _context_of(self, tenant: str | None, agent: str) -> Context:
         ctx = self._ctx.of(tenant, agent)
-        return replace(ctx, settings=recorded_settings(ctx.ledger, ctx.settings))
+        return replace(ctx, settings=recorded_settings.load(ctx.ledger, ctx.settings))
 
     def _can_do(self, job: Job) -> bool:
         return set(job.needs) <= set(self._ctx.abilities)

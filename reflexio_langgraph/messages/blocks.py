@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from reflexio_langgraph.records import Message, ToolCall
-from reflexio_langgraph.text.keys import Fields, first, fold, snake
+from reflexio_langgraph.text.names import Fields, first, fold, snake
 
 Piece = str | ToolCall | Message
 """Text, a call, or a tool's result."""

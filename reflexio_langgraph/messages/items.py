@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from reflexio_langgraph.text.keys import Fields, first, fold
+from reflexio_langgraph.text.names import Fields, first, fold
 
 _RESULTS = ("_call_output", "_call_result")
 _UNSPOKEN = ("reasoning", "compaction", "item_reference", "mcp_list_tools", "mcp_approval_")

@@ -1,4 +1,4 @@
-"""Reading and copying single messages in the form they came in, which a model must get back."""
+"""Read and copy a chat message in the form that it came in: LangChain's, a provider's or a pair."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -161,3 +161,13 @@ def _with_content(message: Any, new: Any) -> Any:
     if isinstance(message, Mapping):
         return {**message, _content_key(message): new}
     return message.model_copy(update={_content_key(message): new})
+
+
+def tool_names(tools: Any) -> frozenset[str]:
+    """The names of bound tools, in any provider's form."""
+    specs = (_spec(each) for each in tools) if isinstance(tools, list | tuple) else ()
+    return frozenset(name for spec in specs if isinstance(name := field(spec, "name"), str))
+
+
+def _spec(tool: Any) -> Any:
+    return field(tool, "function") or field(tool, "toolSpec") or tool

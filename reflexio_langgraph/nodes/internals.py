@@ -1,4 +1,4 @@
-"""All that is read from LangGraph's private parts, so that an upgrade has one file to check.
+"""All that touches LangGraph's private parts, so that an upgrade has one file to check.
 
 No public interface tells a node which invocation it belongs to, or whether its result will be
 cached and served to other users. The function that LangGraph hands each task for starting other
@@ -8,13 +8,15 @@ tasks knows both.
 import inspect
 import logging
 import threading
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, is_dataclass
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias, TypedDict, cast
+from uuid import UUID
 
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
-from langgraph._internal._config import ensure_config
+from langgraph._internal._config import ensure_config as ensure_config
 from langgraph._internal._constants import (
     CONFIG_KEY_CALL,
     CONFIG_KEY_CHECKPOINTER,
@@ -25,29 +27,70 @@ from langgraph._internal._constants import (
     NS_SEP,
     PUSH,
 )
+from langgraph.constants import END, START
+from langgraph.graph import StateGraph
 from langgraph.pregel import Pregel
 from langgraph.pregel._io import read_channels
 from langgraph.pregel._loop import PregelLoop
 from langgraph.runtime import Runtime
 from langgraph.types import PregelExecutableTask
 
-__all__ = [
-    "PUSH",
-    "Place",
-    "PregelLoop",
-    "checkpointer_of",
-    "ensure_config",
-    "is_nested",
-    "is_resuming",
-    "locate",
-    "read_state",
-    "report_moved",
-    "runtime_of",
-]  # fmt: skip
-
 logger = logging.getLogger(__name__)
 
 _moved = threading.Event()
+
+Graph: TypeAlias = Pregel[Any, Any, Any, Any]
+Builder = StateGraph[Any, Any, Any, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class GraphRun:
+    """One invocation of one graph, while it runs."""
+
+    _loop: PregelLoop
+
+    @property
+    def key(self) -> object:
+        """An object that lives exactly as long, to hold weakly."""
+        return self._loop
+
+    @property
+    def callback_id(self) -> UUID | None:
+        """The `run_id` that callbacks know it by."""
+        return self._loop.manager.run_id if self._loop.manager else None
+
+    @property
+    def parent_callback_id(self) -> UUID | None:
+        return self._loop.manager.parent_run_id if self._loop.manager else None
+
+    @property
+    def handlers(self) -> Sequence[object]:
+        return self._loop.manager.handlers if self._loop.manager else ()
+
+    @property
+    def given_run_id(self) -> object:
+        return self._loop.config.get("run_id")
+
+    @property
+    def input(self) -> Any:
+        return self._loop.input
+
+    @property
+    def is_resuming(self) -> bool:
+        return bool(self._loop.config["configurable"].get(CONFIG_KEY_RESUMING))
+
+    @property
+    def runs_one_task(self) -> bool:
+        """Whether no other node runs in this step."""
+        return len(self._loop.tasks) == 1
+
+    def state(self) -> Any:
+        """The graph's state as its current step began."""
+        return read_channels(self._loop.channels, self._loop.stream_keys)
+
+    def runnables(self) -> Iterator[object]:
+        """What each of the graph's nodes runs."""
+        return (node.bound for node in self._loop.nodes.values())
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,8 +98,8 @@ class Place:
     """Where in a running graph some code is."""
 
     config: RunnableConfig
-    loops: tuple[PregelLoop, ...]
-    """One for each invocation: this graph's, then those of the graphs around it."""
+    graphs: tuple[GraphRun, ...]
+    """This graph's invocation, then those of the graphs around it."""
     nodes: tuple[tuple[str, ...], ...]
     """For each of those, the name of the node, then those of the tasks that called it."""
     cached: bool
@@ -66,11 +109,6 @@ class Place:
     def path(self) -> tuple[str, ...]:
         """The names of the nodes, outermost first."""
         return tuple(name for each in reversed(self.nodes) for name in reversed(each))
-
-    @property
-    def alone(self) -> bool:
-        """Whether no other node runs in this step."""
-        return len(self.loops[0].tasks) == 1
 
 
 def locate(config: RunnableConfig | None = None) -> Place | None:
@@ -111,15 +149,10 @@ def _locate(config: RunnableConfig | None) -> Place | None:
         return None
     return Place(
         config=config,
-        loops=tuple(loops),
+        graphs=tuple(map(GraphRun, loops)),
         nodes=tuple(tuple(dict.fromkeys(task.name for task in each)) for each in tasks),
         cached=any(task.cache_key for each in tasks for task in each),
     )
-
-
-def read_state(loop: PregelLoop) -> Any:
-    """A graph's state as its current step began."""
-    return read_channels(loop.channels, loop.stream_keys)
 
 
 def runtime_of(config: RunnableConfig) -> Runtime[Any] | None:
@@ -131,14 +164,95 @@ def is_nested(config: RunnableConfig) -> bool:
     return CONFIG_KEY_TASK_ID in config.get("configurable", {})
 
 
-def is_resuming(loop: PregelLoop) -> bool:
-    return bool(loop.config["configurable"].get(CONFIG_KEY_RESUMING))
-
-
-def checkpointer_of(graph: Pregel[Any, Any, Any, Any], config: RunnableConfig) -> Any:
+def checkpointer_of(graph: Graph, config: RunnableConfig) -> Any:
     """The graph's own checkpointer, or the one that a server or a parent graph lends it."""
     lent = config.get("configurable", {}).get(CONFIG_KEY_CHECKPOINTER, graph.checkpointer)
     return None if graph.checkpointer is False else lent
+
+
+def was_sent(metadata: Mapping[str, Any]) -> bool:
+    """Whether a task began with a `Send`, so that its input is not the graph's state."""
+    return PUSH in metadata.get("langgraph_triggers", ())
+
+
+def is_middleware(node: str) -> bool:
+    return node.endswith((".before_agent", ".before_model", ".after_model", ".after_agent"))
+
+
+def all_nodes(graph: Graph) -> Iterator[tuple[str, object]]:
+    """The name of each node and what it runs, in the graph and in its subgraphs."""
+    for name, node in graph.nodes.items():
+        yield name, node.bound
+        for inner in node.subgraphs:
+            yield from all_nodes(inner) if isinstance(inner, Pregel) else ()
+
+
+def state_keys(graph: Graph) -> list[str]:
+    return list(getattr(getattr(graph, "builder", None), "channels", ()))
+
+
+def output_of(graph: Graph, last_value: Any) -> Any:
+    """What `invoke` would return: a stream's last value also has the private keys."""
+    keys = graph.output_channels
+    if isinstance(keys, str) or not isinstance(last_value, Mapping):
+        return last_value
+    return {key: value for key, value in last_value.items() if key in keys}
+
+
+def has_entry(builder: Builder) -> bool:
+    return bool(builder.branches.get(START)) or any(start == START for start, _ in builder.edges)
+
+
+def unvalidated(builder: Builder) -> Any:
+    """The state as a plain dict: a class would refuse one whose fields are not all written yet."""
+    schema = builder.state_schema
+    if not (hasattr(schema, "model_fields") or is_dataclass(schema)):
+        return schema
+    keys = (key for key in builder.schemas[schema] if key not in builder.managed)
+    return cast(Any, TypedDict)("State", dict.fromkeys(keys, Any))
+
+
+def detach_entry(builder: Builder, add_node: Callable[..., object], hub: str) -> str:
+    """Take the edges off START, and return the one node that now leads where they did.
+
+    If there were several, that is a new node named `hub`.
+    """
+    firsts = [end for start, end in builder.edges if start == START]
+    routers = builder.branches.pop(START, {})
+    builder.edges.difference_update((START, end) for end in firsts)
+    if len(firsts) == 1 and not routers:
+        return firsts[0]
+    add_node(hub, lambda state: None)
+    builder.edges.update((hub, end) for end in firsts)
+    for name, router in routers.items():
+        schema = router.input_schema or builder.state_schema
+        builder.branches[hub][name] = router._replace(input_schema=schema)
+    return hub
+
+
+def redirect_exits(builder: Builder, to: str) -> None:
+    """Lead every exit that can be seen to a node, so that the drawing is true."""
+
+    def moved(end: str) -> str:
+        return to if end == END else end
+
+    builder.edges = {(start, moved(end)) for start, end in builder.edges}
+    builder.waiting_edges = {(starts, moved(end)) for starts, end in builder.waiting_edges}
+    leading_on = {start for start, _ in builder.edges}
+    leading_on.update(start for starts, _ in builder.waiting_edges for start in starts)
+    for start, routers in builder.branches.items():
+        for name, router in routers.items():
+            if router.ends:
+                ends: dict[Hashable, str] = {key: moved(end) for key, end in router.ends.items()}
+                routers[name] = router._replace(ends=ends)
+                leading_on.add(start)
+    for name, node in builder.nodes.items():
+        if isinstance(node.ends, dict):
+            node.ends = {moved(end): label for end, label in node.ends.items()}
+        elif node.ends:
+            node.ends = tuple(map(moved, node.ends))
+        elif name not in leading_on and not node.is_error_handler:
+            builder.edges.add((name, to))
 
 
 def _starter(config: RunnableConfig | None) -> partial[Any] | None:

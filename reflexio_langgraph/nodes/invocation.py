@@ -1,32 +1,39 @@
-"""One call of a wrapped graph, from its first attempt to the saving of its last."""
+"""One call of a wrapped graph: its attempts, the retries between them, and saving the last."""
 
 import sys
-from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeAlias
+from typing import Any
 
 from langchain_core.callbacks import BaseCallbackManager
 from langchain_core.runnables import RunnableConfig
 from langgraph.errors import GraphBubbleUp, ParentCommand
-from langgraph.pregel import Pregel
 from langgraph.types import Command
 
-from reflexio_langgraph.concurrency import Flow
+from reflexio_langgraph.concurrency import Call, Flow
 from reflexio_langgraph.context import Context
+from reflexio_langgraph.learning import extraction
+from reflexio_langgraph.learning.cleaning import clean_run, clean_verdict
 from reflexio_langgraph.nodes import chat
-from reflexio_langgraph.nodes.caller import identify
-from reflexio_langgraph.nodes.internals import checkpointer_of, ensure_config, is_nested, locate
-from reflexio_langgraph.nodes.live import LiveRun
-from reflexio_langgraph.nodes.lookup import runs_around
-from reflexio_langgraph.nodes.observer import Observer, describe
-from reflexio_langgraph.nodes.payloads import Task, messages_in, split_request, texts_in
-from reflexio_langgraph.nodes.retry import Retries
-from reflexio_langgraph.nodes.trail import Trail
-from reflexio_langgraph.nodes.undelivered import Undelivered
-from reflexio_langgraph.nodes.verdicts import Evaluator
+from reflexio_langgraph.nodes.callbacks import Observer, describe
+from reflexio_langgraph.nodes.config import identify
+from reflexio_langgraph.nodes.current_run import runs_around
+from reflexio_langgraph.nodes.internals import (
+    Graph,
+    checkpointer_of,
+    ensure_config,
+    is_nested,
+    locate,
+    output_of,
+)
+from reflexio_langgraph.nodes.recorder import Recorder
+from reflexio_langgraph.nodes.run import DeliveryWatch, LiveRun
+from reflexio_langgraph.nodes.state import Task, messages_in, split_request, texts_in
+from reflexio_langgraph.outcomes.verdicts import Evaluator
+from reflexio_langgraph.records import Draft, Lesson, Run, Verdict
 from reflexio_langgraph.records.run import Ending
 
-Graph: TypeAlias = Pregel[Any, Any, Any, Any]
+# Reflexion (Shinn et al., 2023) keeps the last one to three.
+_REFLECTIONS_SHOWN = 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,7 +47,7 @@ class Wrapping:
     task: Task | None
     screened: bool
     has_one_node: bool
-    undelivered: Undelivered = field(default_factory=Undelivered)
+    watch: DeliveryWatch = field(default_factory=DeliveryWatch)
 
 
 class Invocation:
@@ -67,11 +74,11 @@ class Invocation:
         self._before: RunnableConfig | None = None
         self._replays = bool(merged["configurable"].get("checkpoint_id"))
         run_id = merged.get("run_id") or merged["configurable"].get("run_id")
-        self._live = LiveRun(caller, self._trail(), None if around else run_id)
+        self._live = LiveRun(caller, self._recorder(), None if around else run_id)
         self._observer = self._observe()
         # An answer to an interrupt was given for one action, and must not approve another.
         keeps_own_state = is_nested(merged) and graph.checkpointer is True
-        runs_once = self._live.trail.resumed or keeps_own_state or caller.dry_run
+        runs_once = self._live.recorder.resumed or keeps_own_state or caller.dry_run
         retries = 0 if runs_once else wrapping.retries
         self._retries = Retries(caller.ctx, retries)
         self.thread: RunnableConfig | None = None
@@ -89,8 +96,8 @@ class Invocation:
         if self._is_part_of_another:  # The run around this one recalls and learns for both.
             return
         # Behind middleware, the search waits for the request as the model will see it.
-        if self._live.trail.asked and not self._wrapping.screened:
-            yield from self._live.recollection.search(self._live.trail.recent())
+        if self._live.recorder.asked and not self._wrapping.screened:
+            yield from self._live.search(self._live.recorder.recent())
 
     def attempt(self) -> tuple[Any, RunnableConfig]:
         """The input and config of the next attempt."""
@@ -116,12 +123,12 @@ class Invocation:
         live, observer = self._live, self._observer
         if sys.is_finalizing() or observer.root is None:
             return False
-        if live.trail.resumed and not observer.worked:  # The thread had nothing left to do.
+        if live.recorder.resumed and not observer.worked:  # The thread had nothing left to do.
             return False
         ending = _ending(error, paused=observer.paused)
         self._find_unrecorded_request()
         failure = describe(error) if error and ending == "raised" else None
-        run = yield from live.record(self._output(), ending, failure)
+        run = yield from live.record(output_of(self._graph, observer.output), ending, failure)
         if run is None:
             return False
         verdict = None
@@ -129,11 +136,11 @@ class Invocation:
             verdict = yield from live.evaluate(self._wrapping.evaluator, run)
         if (yield from self._retries.reflect(live.in_context(run), verdict)):
             self._input = _copied(self._original)
-            live.start_again(self._trail(), self._retries.lessons())
+            live.start_again(self._recorder(), self._retries.lessons())
             self._observer = self._observe()
             return True
         if ending == "finished" and self._wrapping.inject_into != frozenset():
-            self._wrapping.undelivered.check(live)
+            live.check_delivery(self._wrapping.watch)
         run = self._retries.with_their_cost(run)
         yield from live.save(run, self._retries.drafts(verdict), saw_replies=True)
         return False
@@ -142,29 +149,22 @@ class Invocation:
         has_one_node = self._wrapping.has_one_node
         return Observer(self._live, self._wrapping.inject_into, has_one_node=has_one_node)
 
-    def _trail(self) -> Trail:
+    def _recorder(self) -> Recorder:
         given, screened = self._input, self._wrapping.screened
         if given is None:
-            return Trail(resumed=True, screened=screened)
+            return Recorder(resumed=True, screened=screened)
         if isinstance(given, Command):
             added = [chat.text(m) for m in messages_in(given.update) if chat.is_human(m)]
             answers = texts_in(given.resume) + added
-            return Trail(resumed=True, answers=answers, resume=given.resume, screened=screened)
+            return Recorder(resumed=True, answers=answers, resume=given.resume, screened=screened)
         earlier, asked = split_request(given, self._wrapping.task)
-        return Trail(given=given, earlier=earlier, asked=asked, screened=screened)
+        return Recorder(given=given, earlier=earlier, asked=asked, screened=screened)
 
     def _find_unrecorded_request(self) -> None:
         """A resumed state may end in a request that no run has seen, as after `update_state`."""
-        trail = self._live.trail
-        if trail.resumed and not self._replays:
-            trail.asked = split_request(trail.first)[1]
-
-    def _output(self) -> Any:
-        """What `invoke` would return: a stream's last value also has the private keys."""
-        output, keys = self._observer.output, self._graph.output_channels
-        if isinstance(keys, str) or not isinstance(output, Mapping):
-            return output
-        return {key: value for key, value in output.items() if key in keys}
+        recorder = self._live.recorder
+        if recorder.resumed and not self._replays:
+            recorder.asked = split_request(recorder.first)[1]
 
 
 def _ending(error: BaseException | None, *, paused: bool) -> Ending:
@@ -180,3 +180,58 @@ def _copied(value: Any) -> Any:
     if type(value) is dict:
         return {key: _copied(each) for key, each in value.items()}
     return [_copied(each) for each in value] if type(value) is list else value
+
+
+class Retries:
+    """Reflexion's loop: after a failed attempt, reflect and decide whether to try again."""
+
+    def __init__(self, ctx: Context, allowed: int) -> None:
+        self.failed: list[Run] = []
+        self._ctx = ctx
+        self._allowed = allowed
+        self._reflections: list[Draft] = []
+
+    def reflect(self, run: Run, verdict: Verdict | None) -> Flow[bool]:
+        """Reflect on an attempt if another should follow, and say whether one should."""
+        if verdict is None or verdict.passed or len(self.failed) >= self._allowed:
+            return False
+        if _conduct(run) in map(_conduct, self.failed):
+            return False
+        ctx, earlier = self._ctx, self._reflections
+        try:
+            reflection = yield Call(
+                lambda: extraction.reflect(
+                    ctx, clean_run(ctx, run), clean_verdict(ctx, verdict), earlier
+                )
+            )
+        except Exception as error:  # noqa: BLE001 - the attempt's own result stands
+            ctx.fault("retry", error)
+            return False
+        self.failed.append(run)
+        self._reflections = [*earlier, reflection][-_REFLECTIONS_SHOWN:]
+        return True
+
+    def lessons(self) -> list[Lesson]:
+        """What the next attempt is shown: the agent's own word, until it leads to a pass."""
+        # A lesson with no owner would be shown as an approved playbook.
+        owner = self.failed[-1].user_id or "anonymous"
+        advice = (each.model_dump(exclude={"quote", "turn"}) for each in self.drafts(None))
+        return [Lesson(**each, user_id=owner) for each in advice]
+
+    def drafts(self, verdict: Verdict | None) -> list[Draft]:
+        """The reflections to keep. Only a pass shows them to be more than the agent's own word."""
+        source = verdict.source if verdict and verdict.passed else "agent"
+        return [each.replace(source=source) for each in self._reflections]
+
+    def with_their_cost(self, run: Run) -> Run:
+        attempts = [*self.failed, run]
+        return run.replace(
+            steps=sum(each.steps for each in attempts), tokens=sum(each.tokens for each in attempts)
+        )
+
+
+def _conduct(run: Run) -> object:
+    """What an attempt did, without the ids that differ each time."""
+    said = (m for m in run.messages[run.start :] if m.role == "assistant")
+    did = [(m.content, [(c.name, c.args) for c in m.tool_calls]) for m in said]
+    return run.error, did or repr(run.output)

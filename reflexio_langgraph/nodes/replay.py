@@ -1,4 +1,4 @@
-"""Putting a past request to a graph again, as a dry run in a thread of its own."""
+"""Run a past request through a graph again, as a dry run in a thread of its own."""
 
 import asyncio
 from collections.abc import Iterator, Sequence
@@ -15,12 +15,12 @@ from reflexio_langgraph.concurrency import Call, Flow, drive
 from reflexio_langgraph.context import Context
 from reflexio_langgraph.errors import ConfigurationError
 from reflexio_langgraph.governance.replay import Player, Prepare, conversation_of
-from reflexio_langgraph.learning.evaluation import as_verdict
-from reflexio_langgraph.nodes.dry_run import DryRun, current
-from reflexio_langgraph.nodes.lookup import MemoryNode
-from reflexio_langgraph.nodes.payloads import REQUEST_KEYS
-from reflexio_langgraph.nodes.verdicts import Evaluator, check_evaluator
+from reflexio_langgraph.nodes.config import DryRun, current_dry_run
+from reflexio_langgraph.nodes.current_run import MemoryNode
+from reflexio_langgraph.nodes.internals import all_nodes, state_keys
+from reflexio_langgraph.nodes.state import REQUEST_KEYS
 from reflexio_langgraph.nodes.wrapper import wrap
+from reflexio_langgraph.outcomes.verdicts import Evaluator, as_verdict, check_evaluator
 from reflexio_langgraph.records import Message, Recall, Run, Verdict, new_id
 
 
@@ -63,7 +63,7 @@ class _Player:
 
     def __call__(self, past: Run, recall: Recall) -> Run:
         dry_run, arguments = DryRun(self._ctx.ledger.agent, recall), self._arguments(past)
-        token = current.set(dry_run)
+        token = current_dry_run.set(dry_run)
         try:
             self._invoke(arguments)
         except Exception as error:
@@ -73,7 +73,7 @@ class _Player:
             if not dry_run.runs:
                 raise ConfigurationError(f"The graph could not be run: {error}") from error
         finally:
-            current.reset(token)
+            current_dry_run.reset(token)
         if not dry_run.runs:
             raise ConfigurationError(
                 f"The graph's memory is not that of agent {self._ctx.ledger.agent!r}. "
@@ -114,15 +114,6 @@ def _evaluate(evaluator: Evaluator, run: Run) -> Flow[Verdict | None]:
     return as_verdict((yield Call(lambda: evaluator(run))))
 
 
-def _has_memory(graph: Any) -> bool:
-    return any(
-        name.startswith("ReflexioMiddleware.")
-        or isinstance(node.bound, MemoryNode)
-        or any(_has_memory(each) for each in node.subgraphs if isinstance(each, Pregel))
-        for name, node in graph.nodes.items()
-    )
-
-
 def _needs_async(error: Exception) -> bool:
     """How LangGraph and LangChain refuse to call an async node, tool or hook from `invoke`."""
     return isinstance(error, TypeError | NotImplementedError) and "sync" in str(error).lower()
@@ -137,9 +128,7 @@ def _input(graph: Any, past: Run) -> Any:
         return past.request
     if schema.get("type") == "array":
         return _messages(conversation_of(past))
-    keys = list(
-        schema.get("properties") or getattr(getattr(graph, "builder", None), "channels", ())
-    )
+    keys = list(schema.get("properties") or state_keys(graph))
     named = [key for key in (graph.reflexio.task, *REQUEST_KEYS) if key in keys]
     if "messages" in keys and graph.reflexio.task in (None, "messages"):
         return {"messages": _messages(conversation_of(past))}
@@ -165,3 +154,10 @@ def _messages(conversation: Sequence[Message]) -> list[BaseMessage]:
         elif message.role in ("user", "assistant") and message.content:
             messages.append(said)
     return convert_to_messages(messages)
+
+
+def _has_memory(graph: Any) -> bool:
+    return any(
+        name.startswith("ReflexioMiddleware.") or isinstance(runnable, MemoryNode)
+        for name, runnable in all_nodes(graph)
+    )

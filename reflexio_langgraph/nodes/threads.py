@@ -1,15 +1,16 @@
-"""Loading and saving what a thread has been sent."""
+"""Load and save the lessons that a thread has been sent, so that later calls repeat them."""
 
 import hashlib
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Self, TypeVar
+from typing import Any, TypeVar
 
 from reflexio_langgraph.ledger import Ledger, Transaction
 from reflexio_langgraph.nodes import chat
-from reflexio_langgraph.nodes.caller import Caller
-from reflexio_langgraph.records import Attachment, Given, Lesson, Run, Thread, now
+from reflexio_langgraph.nodes.config import Caller
+from reflexio_langgraph.records import Attachment, Given, Lesson, Run, Thread
 from reflexio_langgraph.records.thread import Anchored, Seal
+from reflexio_langgraph.retrieval.scope import Scope
 
 A = TypeVar("A", bound=Anchored)
 
@@ -19,7 +20,7 @@ _SEALS = 500
 
 
 @dataclass(frozen=True, slots=True)
-class Past:
+class ThreadHistory:
     """A thread as a run finds it."""
 
     attachments: tuple[Attachment, ...] = ()
@@ -34,7 +35,7 @@ class Past:
 
 
 @dataclass(frozen=True, slots=True)
-class Sent:
+class ThreadChanges:
     """What a run adds to its thread."""
 
     attachments: tuple[Attachment, ...]
@@ -44,86 +45,67 @@ class Sent:
     """`None` if the run showed no prompt, which leaves unknown what is out of sight."""
 
 
-@dataclass(frozen=True, slots=True)
-class ThreadLog:
-    """One user's record of one thread."""
+def thread_key(caller: Caller, conversation: Sequence[Any]) -> str | None:
+    """With no thread id, a conversation that the caller resends is known by its opening."""
+    if caller.thread_id:
+        return caller.thread_id
+    opening = next(filter(chat.is_human, conversation), None)
+    return f"opening-{digest(chat.text(opening))}" if opening else None
 
-    caller: Caller
-    id: str
 
-    @classmethod
-    def of(cls, caller: Caller, conversation: Sequence[Any]) -> Self | None:
-        """With no thread id, a conversation that the caller resends is known by its opening."""
-        if caller.thread_id:
-            return cls(caller, caller.thread_id)
-        opening = next(filter(chat.is_human, conversation), None)
-        return cls(caller, f"opening-{digest(chat.text(opening))}") if opening else None
+def load_thread(caller: Caller, key: str) -> ThreadHistory:
+    ledger = caller.ctx.ledger
+    sealed = ledger.thread(None, _seals_key(caller, key))
+    seals = sealed.seals if sealed else ()
+    thread = ledger.thread(caller.user_id, key)
+    if thread is None:
+        return ThreadHistory(seals=seals)
+    quoted = {g.lesson_id: g for each in thread.attachments for g in each.given}
+    lessons = _lessons(caller, quoted.values())
+    kept = tuple(
+        each
+        for each in thread.attachments
+        if all(g.lesson_id in lessons for g in each.given) and _still_taught(ledger, each)
+    )
+    scope = Scope(caller.ctx, caller.user_id, caller.agent_version)
+    return ThreadHistory(
+        attachments=kept,
+        deleted=tuple(each for each in thread.attachments if each not in kept),
+        seals=seals,
+        lessons=lessons,
+        in_force=frozenset(
+            id for id, lesson in lessons.items() if not scope.objection(lesson, quoted[id].agent)
+        ),
+        previous=ledger.run(thread.last_run_id) if thread.last_run_id else None,
+    )
 
-    def load(self) -> Past:
-        ledger = self.caller.ctx.ledger
-        sealed = ledger.thread(None, self._seals_id)
-        seals = sealed.seals if sealed else ()
-        thread = ledger.thread(self.caller.user_id, self.id)
-        if thread is None:
-            return Past(seals=seals)
-        quoted = {g.lesson_id: g for each in thread.attachments for g in each.given}
-        lessons = _lessons(self.caller, quoted.values())
-        kept = tuple(
-            each
-            for each in thread.attachments
-            if all(g.lesson_id in lessons for g in each.given) and _still_taught(ledger, each)
-        )
-        return Past(
-            attachments=kept,
-            deleted=tuple(each for each in thread.attachments if each not in kept),
-            seals=seals,
-            lessons=lessons,
-            in_force=frozenset(k for k, each in lessons.items() if self._serves(each, quoted[k])),
-            previous=ledger.run(thread.last_run_id) if thread.last_run_id else None,
-        )
 
-    def save(self, tx: Transaction, sent: Sent, **changes: str | None) -> None:
-        """Add to the thread as it is now, so that nothing erased meanwhile is written back."""
-        user_id = self.caller.user_id
-        stored = tx.thread(user_id, self.id) or Thread(id=self.id, user_id=user_id)
-        taken = {(each.anchor, each.message_id) for each in sent.attachments}
-        kept = [
-            each
-            for each in stored.attachments
-            if each not in sent.replaced and (each.anchor, each.message_id) not in taken
-        ]
-        if sent.repeated is not None:
-            hidden = [each for each in kept if each not in sent.repeated]
-            kept = [each for each in kept if each not in hidden[:-_OUT_OF_SIGHT]]
-        added = [
-            each
-            for each in sent.attachments
-            if each in stored.attachments
-            or all(tx.of_agent(g.agent).has_lesson(g.lesson_id) for g in each.given)
-        ]
-        if (thread := stored.replace(attachments=(*kept, *added), **changes)) != stored:
-            tx.save_thread(thread)
-        if sent.seals:
-            sealed = tx.thread(None, self._seals_id) or Thread(id=self._seals_id)
-            tx.save_thread(sealed.replace(seals=(*sealed.seals, *sent.seals)[-_SEALS:]))
-
-    @property
-    def _seals_id(self) -> str:
-        owner = "" if self.caller.thread_id else self.caller.user_id
-        return f"seals-{digest(f'{owner}/{self.id}')}"
-
-    def _serves(self, lesson: Lesson, given: Given) -> bool:
-        ledger = self.caller.ctx.ledger.of(self.caller.ctx.ledger.tenant, given.agent)
-        rivals = filter(None, map(ledger.lesson, lesson.outranked_by))
-        return self._applies(lesson) and not any(map(self._applies, rivals))
-
-    def _applies(self, lesson: Lesson) -> bool:
-        return (
-            lesson.status == "active"
-            and lesson.user_id in (None, self.caller.user_id)
-            and (lesson.expires_at is None or lesson.expires_at > now())
-            and (not lesson.agent_versions or self.caller.agent_version in lesson.agent_versions)
-        )
+def save_thread(
+    tx: Transaction, caller: Caller, key: str, sent: ThreadChanges, **changes: str | None
+) -> None:
+    """Add to the thread as it is now, so that nothing erased meanwhile is written back."""
+    stored = tx.thread(caller.user_id, key) or Thread(id=key, user_id=caller.user_id)
+    taken = {(each.anchor, each.message_id) for each in sent.attachments}
+    kept = [
+        each
+        for each in stored.attachments
+        if each not in sent.replaced and (each.anchor, each.message_id) not in taken
+    ]
+    if sent.repeated is not None:
+        hidden = [each for each in kept if each not in sent.repeated]
+        kept = [each for each in kept if each not in hidden[:-_OUT_OF_SIGHT]]
+    added = [
+        each
+        for each in sent.attachments
+        if each in stored.attachments
+        or all(tx.of_agent(g.agent).has_lesson(g.lesson_id) for g in each.given)
+    ]
+    if (thread := stored.replace(attachments=(*kept, *added), **changes)) != stored:
+        tx.save_thread(thread)
+    if sent.seals:
+        seals_key = _seals_key(caller, key)
+        sealed = tx.thread(None, seals_key) or Thread(id=seals_key)
+        tx.save_thread(sealed.replace(seals=(*sealed.seals, *sent.seals)[-_SEALS:]))
 
 
 def digest(text: str) -> str:
@@ -159,3 +141,8 @@ def _still_taught(ledger: Ledger, attachment: Attachment) -> bool:
         return True
     run = ledger.run(attachment.run_id)
     return run is not None and all(map(ledger.has_lesson, run.taught))
+
+
+def _seals_key(caller: Caller, key: str) -> str:
+    owner = "" if caller.thread_id else caller.user_id
+    return f"seals-{digest(f'{owner}/{key}')}"

@@ -17,13 +17,12 @@ from reflexio_langgraph.concurrency import Call, Flow, adrive, drive, write
 from reflexio_langgraph.context import Context
 from reflexio_langgraph.errors import ConfigurationError
 from reflexio_langgraph.learning.intake import note_edits
-from reflexio_langgraph.nodes.approvals import rewritten_answers
-from reflexio_langgraph.nodes.caller import identify
-from reflexio_langgraph.nodes.calls import is_middleware
-from reflexio_langgraph.nodes.internals import ensure_config
-from reflexio_langgraph.nodes.invocation import Graph, Invocation, Wrapping
-from reflexio_langgraph.nodes.payloads import Task, messages_in
-from reflexio_langgraph.nodes.verdicts import Evaluator, check_evaluator
+from reflexio_langgraph.nodes.config import identify
+from reflexio_langgraph.nodes.human_in_the_loop import rewritten_answers
+from reflexio_langgraph.nodes.internals import Graph, all_nodes, ensure_config, is_middleware
+from reflexio_langgraph.nodes.invocation import Invocation, Wrapping
+from reflexio_langgraph.nodes.state import Task, messages_in
+from reflexio_langgraph.outcomes.verdicts import Evaluator, check_evaluator
 
 G = TypeVar("G", bound=Graph)
 
@@ -49,7 +48,7 @@ def wrap(
         raise ConfigurationError("retries needs an evaluator to say when an attempt has failed.")
     if not (task is None or isinstance(task, str) or callable(task)):
         raise ConfigurationError(f"task must be an input key or a function, not {task!r:.40}.")
-    nodes = _node_names(graph)
+    nodes = {name for name, _ in all_nodes(graph)}
     wrapping = Wrapping(
         ctx=ctx,
         evaluator=check_evaluator(evaluator),
@@ -61,7 +60,7 @@ def wrap(
     )
     if wrapping.inject_into != frozenset():
         # Imported only now, since LangChain's chat models take a while to load.
-        from reflexio_langgraph.nodes.instrument import install
+        from reflexio_langgraph.nodes.model_hook import install
 
         install()
     wrapped = copy.copy(graph)
@@ -156,11 +155,6 @@ class _Learning(Graph):
 @cache
 def _learning(kind: type[Graph]) -> type[Any]:
     return type(kind.__name__, (_Learning, kind), {})
-
-
-def _node_names(graph: Graph) -> set[str]:
-    inner = (each for node in graph.nodes.values() for each in node.subgraphs)
-    return set(graph.nodes).union(*(_node_names(g) for g in inner if isinstance(g, Pregel)))
 
 
 def _chosen(

@@ -12,6 +12,9 @@ from reflexio_langgraph.records.lesson import (
     Lesson,
     Loan,
     Status,
+    has_expired,
+    is_in_service,
+    why_not_served,
 )
 from reflexio_langgraph.records.outcomes import Given, Outcomes, Use
 from reflexio_langgraph.records.recall import Recall
@@ -29,6 +32,6 @@ from reflexio_langgraph.records.thread import Attachment, Thread
 __all__ = [
     "Advice", "Attachment", "Conflict", "Draft", "Event", "Evidence", "Failure", "Given", "Job",
     "Kind", "Lesson", "Loan", "Message", "Need", "Outcomes", "Recall", "Record", "Remark", "Run",
-    "RunSummary", "Source", "Status", "Thread", "ToolCall", "Use", "Verdict", "is_opinion",
-    "new_id", "now", "strength",
+    "RunSummary", "Source", "Status", "Thread", "ToolCall", "Use", "Verdict", "has_expired",
+    "is_in_service", "is_opinion", "new_id", "now", "strength", "why_not_served",
 ]  # fmt: skip

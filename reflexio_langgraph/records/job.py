@@ -1,4 +1,4 @@
-"""Learning that waits to be done."""
+"""A job in the worker's queue."""
 
 from datetime import datetime
 from typing import Literal

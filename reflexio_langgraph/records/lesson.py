@@ -1,7 +1,8 @@
 """Lessons, the evidence behind them, and the record of how they changed."""
 
 from datetime import datetime
-from typing import Literal, Self
+from functools import cache
+from typing import Any, Literal, Self
 
 from pydantic import ConfigDict, Field
 
@@ -127,9 +128,43 @@ class Lesson(Advice):
 
     def bare(self) -> Self:
         """The lesson without anything that a user said or that says who they are."""
-        return self.replace(
-            evidence=(), wordings=(), parts=(), supporters=(), dissent=(), weighed=(), loans=()
-        )
+        return self.replace(**_hidden())
+
+
+# What `bare` keeps. A field that is not listed is hidden, so that a new one cannot leak.
+_SHOWN = {
+    "id", "kind", "when", "do", "cause", "expected", "source", "reworded", "standing", "topic",
+    "tools", "tags", "expires_at", "user_id", "status", "version", "created_at", "updated_at",
+    "outcomes", "flags", "conflicts", "coexists", "outranked_by", "agent_versions", "overridable",
+    "superseded_by", "revises",
+}  # fmt: skip
+
+
+@cache
+def _hidden() -> dict[str, Any]:
+    return {
+        name: field.default for name, field in Lesson.model_fields.items() if name not in _SHOWN
+    }
+
+
+def has_expired(advice: Advice) -> bool:
+    return advice.expires_at is not None and advice.expires_at <= now()
+
+
+def is_in_service(lesson: Lesson) -> bool:
+    """Whether it is active and its time is not over. The sweep changes the status only later."""
+    return lesson.status == "active" and not has_expired(lesson)
+
+
+def why_not_served(lesson: Lesson, user_id: str | None, agent_version: str | None) -> str | None:
+    """What keeps a lesson from this user's runs of this version of the agent, if anything does."""
+    if lesson.user_id not in (None, user_id):
+        return "it is another user's"
+    if not is_in_service(lesson):
+        return "it has expired" if lesson.status == "active" else f"it is {lesson.status}"
+    if lesson.agent_versions and agent_version not in lesson.agent_versions:
+        return "it is for other versions of the agent"
+    return None
 
 
 class Event(Record):

@@ -1,6 +1,5 @@
 """Puts any embedder's similarities on the default embedder's scale, for which the bars are set."""
 
-import logging
 from collections.abc import Callable
 from importlib.resources import files
 
@@ -11,8 +10,6 @@ from reflexio_langgraph.errors import EmbeddingError
 from reflexio_langgraph.ledger import Ledger
 from reflexio_langgraph.models.minilm import DEFAULT_MODEL
 from reflexio_langgraph.records import Record
-
-logger = logging.getLogger(__name__)
 
 _NOTE = "calibration"
 
@@ -69,13 +66,10 @@ def rescaler(ctx: Context) -> Callable[[float], float]:
     note = _home(ctx).note(_NOTE)
     if note and note["embedder"] == name:
         return Calibration.model_validate(note).rescale
-    if __name__ not in ctx.caches:
-        ctx.caches[__name__] = "warned"
-        logger.warning(
-            "The bar for relevance is not calibrated for %s, so recall may give too much or too "
-            "little. Run `reflexio-langgraph calibrate` once.",
-            name,
-        )
+    ctx.warn_once(
+        f"The bar for relevance is not calibrated for {name}, so recall may give too much or too "
+        "little. Run `reflexio-langgraph calibrate` once."
+    )
     return float
 
 

@@ -39,10 +39,14 @@ class _Cached(NamedTuple):
     """Lessons came or went since, and the new ones count as cases."""
 
 
+class _Cache(dict[tuple[str, ...], _Cached]):
+    """By the namespace of the shelf."""
+
+
 def holding_of(ctx: Context, ledger: Ledger, user_id: str | None) -> Holding:
     """Cached until either shelf changes, in this process or another."""
     shelf, standing = ledger.active(user_id), ledger.standing(user_id)
-    cache: dict[tuple[str, ...], _Cached] = ctx.caches.setdefault(__name__, {})
+    cache = ctx.singleton(_Cache)
     # Read before the lessons, so that a write in between leaves the entry stale, never wrong.
     revisions = shelf.revision(), standing.revision()
     before, at = cache.get(shelf.namespace), time.monotonic()

@@ -1,14 +1,14 @@
-"""Which of the relevant lessons to give: plain functions over records."""
+"""Rank the relevant lessons, and drop the cases that add nothing."""
 
 from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime
 
+from reflexio_langgraph.outcomes.lift import promise
 from reflexio_langgraph.records import Lesson, Source, strength
 from reflexio_langgraph.records.recall import Explanation
-from reflexio_langgraph.retrieval.benefit import promise
 from reflexio_langgraph.retrieval.rules import template
-from reflexio_langgraph.retrieval.words import words
+from reflexio_langgraph.text.terms import word_parts
 
 UTILITY_WEIGHT = 0.8  # benchmarks/utility.py
 AGREEMENT_WEIGHT = 0.03  # benchmarks/recall_quality.py, as are the next two.
@@ -46,7 +46,7 @@ def reason_to_skip(
     if match.score < min(CLOSE_SHARE * chosen[0].score, bar + CLEAR_MARGIN):
         return "far behind the best lesson"
     for better in chosen:
-        if words(match.lesson.do) == words(better.lesson.do):
+        if word_parts(match.lesson.do) == word_parts(better.lesson.do):
             return f"it repeats {better.lesson.id}"
         if _are_alternatives(match.lesson, better.lesson):
             return f"an alternative to {better.lesson.id}, which fits better"
@@ -60,7 +60,7 @@ def _are_alternatives(one: Lesson, other: Lesson) -> bool:
     """
     if one.when == other.when or one.kind in ("fact", "reflection"):
         return False
-    return bool(template(words(one.do), words(other.do)))
+    return bool(template(word_parts(one.do), word_parts(other.do)))
 
 
 def _authority(lesson: Lesson) -> Source:

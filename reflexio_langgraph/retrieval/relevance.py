@@ -10,7 +10,7 @@ from statistics import fmean
 
 from reflexio_langgraph.records import Lesson
 from reflexio_langgraph.records.recall import Explanation
-from reflexio_langgraph.retrieval.words import stems
+from reflexio_langgraph.text.terms import terms
 
 WORD_WEIGHT = 0.15
 IDENTIFIER_WEIGHT = 0.2
@@ -27,9 +27,9 @@ SAMENESS_WEIGHT, MOST_SAMENESS = 0.12, 0.6
 _WORDINGS_COMPARED = 5
 
 
-def word_bonus(asked: set[str], lesson: Lesson) -> float:
+def word_bonus(asked: frozenset[str], lesson: Lesson) -> float:
     """For the share of the request's words that the lesson has. One word alone is half a match."""
-    return WORD_WEIGHT * len(asked & stems(lesson_text(lesson))) / (len(asked) + 1)
+    return WORD_WEIGHT * len(asked & terms(lesson_text(lesson))) / (len(asked) + 1)
 
 
 def identifier_bonus(relevance: float, bar: float) -> float:
@@ -65,6 +65,6 @@ def lesson_text(lesson: Lesson) -> str:
 
 
 def _sameness(lesson: Lesson) -> float:
-    wordings = [stems(each) for each in (lesson.when, *lesson.wordings)[:_WORDINGS_COMPARED]]
+    wordings = [terms(each) for each in (lesson.when, *lesson.wordings)[:_WORDINGS_COMPARED]]
     overlaps = [len(a & b) / math.sqrt(len(a) * len(b) or 1) for a, b in combinations(wordings, 2)]
     return min(fmean(overlaps or [0]), MOST_SAMENESS)

@@ -12,8 +12,9 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from itertools import dropwhile, pairwise, takewhile
 
 from reflexio_langgraph.records import Lesson
-from reflexio_langgraph.retrieval.words import identifiers, words
+from reflexio_langgraph.text.names import identifiers
 from reflexio_langgraph.text.requests import is_general
+from reflexio_langgraph.text.terms import word_parts
 
 Words = tuple[str, ...]
 
@@ -63,13 +64,13 @@ def template(first: Words, second: Words) -> Words:
 
 
 def _advice(lesson: Lesson) -> Words:
-    return words(lesson.do)
+    return word_parts(lesson.do)
 
 
 def _beyond_the_situation(lesson: Lesson) -> Words:
     """For advice that repeats its request before it answers it."""
-    asked = set(words(lesson.when))
-    return tuple(dropwhile(asked.__contains__, words(lesson.do)))
+    asked = set(word_parts(lesson.when))
+    return tuple(dropwhile(asked.__contains__, word_parts(lesson.do)))
 
 
 def _cases(lessons: Sequence[Lesson], wording: Callable[[Lesson], Words]) -> set[str]:

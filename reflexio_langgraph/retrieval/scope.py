@@ -6,7 +6,7 @@ from functools import cached_property
 
 from reflexio_langgraph.context import Context
 from reflexio_langgraph.ledger import Ledger
-from reflexio_langgraph.records import Kind, Lesson, now
+from reflexio_langgraph.records import Kind, Lesson, why_not_served
 from reflexio_langgraph.records.recall import Explanation
 from reflexio_langgraph.retrieval.holdings import Holding, holding_of
 
@@ -37,7 +37,7 @@ class Scope:
 
     def objection(self, lesson: Lesson, agent: str) -> str | None:
         """Why a lesson from one of the holdings may not be served, if it may not."""
-        if reason := self._lapse(lesson):
+        if reason := why_not_served(lesson, self.user_id, self.agent_version):
             return reason
         if self.kind and lesson.kind != self.kind:
             return f"its kind is not {self.kind}"
@@ -52,10 +52,7 @@ class Scope:
         return [
             lesson
             for lesson in (map(self._ledger(agent).lesson, ids) if ids else ())
-            if lesson
-            and lesson.status == "active"
-            and lesson.user_id in (None, self.user_id)
-            and not self._lapse(lesson)
+            if lesson and not why_not_served(lesson, self.user_id, self.agent_version)
         ]
 
     def served(self, match: Explanation) -> Explanation:
@@ -65,13 +62,6 @@ class Scope:
         conflicts = tuple(each.id for each in self.find(match.lesson.conflicts, match.agent))
         bare = match.lesson.bare().replace(conflicts=conflicts, outranked_by=(), flags=())
         return match.replace(lesson=bare)
-
-    def _lapse(self, lesson: Lesson) -> str | None:
-        if lesson.expires_at and lesson.expires_at <= now():
-            return "it has expired"
-        if lesson.agent_versions and self.agent_version not in lesson.agent_versions:
-            return "it is for other versions of the agent"
-        return None
 
     def _ledger(self, agent: str) -> Ledger:
         return self.ctx.ledger.of(self.ctx.ledger.tenant, agent)

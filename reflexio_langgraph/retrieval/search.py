@@ -1,4 +1,4 @@
-"""Finding the lessons near a query, by vector and by keyword, and deciding which are relevant."""
+"""Find the lessons near a query, by vector and by keyword, and decide which are relevant."""
 
 from collections.abc import Iterator, Sequence
 from itertools import islice
@@ -14,7 +14,8 @@ from reflexio_langgraph.retrieval.holdings import Holding
 from reflexio_langgraph.retrieval.query import MAX_READINGS
 from reflexio_langgraph.retrieval.rules import rules_among
 from reflexio_langgraph.retrieval.scope import Scope
-from reflexio_langgraph.retrieval.words import identifiers, mentions, stems
+from reflexio_langgraph.text.names import identifiers, mentions
+from reflexio_langgraph.text.terms import terms
 
 Owner = tuple[str, str | None]
 """An agent, and a user or everyone."""
@@ -86,7 +87,7 @@ def would_fit(ctx: Context, lesson: Lesson, requests: Sequence[str]) -> list[tup
 
     fits, rescale = [], rescaler(ctx)
     for index, (request, cosine) in enumerate(zip(requests, cosines.tolist(), strict=True)):
-        fit = rescale(cosine) + relevance.word_bonus(stems(request), lesson)
+        fit = rescale(cosine) + relevance.word_bonus(terms(request), lesson)
         if any(mentions(relevance.lesson_text(lesson), each) for each in identifiers(request)):
             fit += relevance.identifier_bonus(fit, bar)
         if fit >= bar or (is_rule and opens_the_gate(request, vectors[index].tolist())):
@@ -95,7 +96,7 @@ def would_fit(ctx: Context, lesson: Lesson, requests: Sequence[str]) -> list[tup
 
 
 def _search(scope: Scope, reading: str, vector: list[float]) -> Found:
-    ctx, asked = scope.ctx, stems(reading)
+    ctx, asked = scope.ctx, terms(reading)
     matches = [
         _match(holding, lesson, similarity, relevance.word_bonus(asked, lesson))
         for holding in scope.holdings

@@ -1,4 +1,4 @@
-"""Filling one request's block, lesson by lesson, with a reason for each that is left out."""
+"""Fill one request's block within its budgets, with a reason for each lesson left out."""
 
 from collections.abc import Iterable, Sequence
 
@@ -6,7 +6,7 @@ from reflexio_langgraph.records.recall import Explanation
 from reflexio_langgraph.retrieval.block import disputes, entry, estimate_tokens, frame
 from reflexio_langgraph.retrieval.ranking import reason_to_skip
 from reflexio_langgraph.retrieval.scope import Scope
-from reflexio_langgraph.retrieval.words import words
+from reflexio_langgraph.text.terms import word_parts
 
 
 class Selection:
@@ -89,7 +89,7 @@ class Selection:
         if floor is not None and not match.rule:
             cases = [each for each in self._relevant if not each.rule]
             return reason_to_skip(match, cases, floor, most)
-        first = self._advice.setdefault(words(match.lesson.do), match.lesson.id)
+        first = self._advice.setdefault(word_parts(match.lesson.do), match.lesson.id)
         return f"it repeats {first}" if first != match.lesson.id and first in self._chosen else None
 
     def _sides(self, match: Explanation) -> list[Explanation]:

@@ -1,4 +1,4 @@
-"""The steps before the agent answers: should_run and retrieve."""
+"""Recall the lessons for a request: decline early, search, rank, and fill the block."""
 
 from collections.abc import Collection, Sequence
 
@@ -6,13 +6,13 @@ from reflexio_langgraph.context import Context
 from reflexio_langgraph.records import Kind, Message, Recall, now
 from reflexio_langgraph.records.recall import Explanation
 from reflexio_langgraph.retrieval.block import strip_lessons
-from reflexio_langgraph.retrieval.delivery import deliver
 from reflexio_langgraph.retrieval.query import make_query
 from reflexio_langgraph.retrieval.ranking import rank
+from reflexio_langgraph.retrieval.reranking import rerank, vetoed
 from reflexio_langgraph.retrieval.scope import Scope
 from reflexio_langgraph.retrieval.search import Found, owner_of, search
-from reflexio_langgraph.retrieval.second_opinion import rerank, vetoed
 from reflexio_langgraph.retrieval.selection import Selection
+from reflexio_langgraph.retrieval.withholding import deliver
 from reflexio_langgraph.text.own_words import is_acknowledgement
 from reflexio_langgraph.text.requests import asks_about_memory, opts_out
 

@@ -33,11 +33,12 @@ def create_app(
         graph: A compiled graph on which reviewers may try candidates. That really calls its tools.
     """
     with _extra("web"):
+        from reflexio_langgraph.admin import Admin
         from reflexio_langgraph.server.access import Access
         from reflexio_langgraph.server.app import assemble
 
     return assemble(
-        memory, Access(token, agent_token, reviewer, memory._context.ledger), allowed_hosts, graph
+        memory, Access(token, agent_token, reviewer, Admin(memory)), allowed_hosts, graph
     )
 
 

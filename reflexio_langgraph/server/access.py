@@ -1,4 +1,4 @@
-"""Who is calling: a reviewer, an agent, or nobody."""
+"""Tokens and sessions: whether a caller is a reviewer, an agent, or nobody."""
 
 import re
 import secrets
@@ -11,8 +11,8 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
+from reflexio_langgraph.admin import Admin, Note
 from reflexio_langgraph.errors import ConfigurationError
-from reflexio_langgraph.ledger import Ledger, Transaction
 from reflexio_langgraph.limits import check_id
 from reflexio_langgraph.server.signing import digest, same, seal, unseal
 
@@ -37,7 +37,7 @@ class Access:
     agent_token: str | None = field(repr=False)
     reviewer: str
     """The name of whoever follows a link that holds the token."""
-    ledger: Ledger = field(repr=False)
+    admin: Admin = field(repr=False)
     """Holds the sessions that have been ended, so that every replica refuses their cookies."""
 
     def __post_init__(self) -> None:
@@ -67,7 +67,7 @@ class Access:
         session = unseal(self.token, request.cookies.get(self._cookie, ""), Session)
         if session is None or session.expires <= time.time():
             return None
-        return None if session.csrf in (self.ledger.note(_ENDED) or {}) else session
+        return None if session.csrf in self.admin.note(_ENDED) else session
 
     def sign_in(self, request: Request, token: str, name: str | None, back: str) -> Response | None:
         """Trade the review token for a cookie, and leave for an address without it."""
@@ -87,13 +87,11 @@ class Access:
         return response
 
     def sign_out(self, session: Session) -> Response:
-        def end(tx: Transaction) -> None:
-            ended = {**(tx.note(_ENDED) or {}), session.csrf: session.expires}
-            tx.save_note(
-                _ENDED, {key: until for key, until in ended.items() if until > time.time()}
-            )
+        def end(before: Note) -> Note:
+            ended = {**before, session.csrf: session.expires}
+            return {key: until for key, until in ended.items() if until > time.time()}
 
-        self.ledger.transact(end)
+        self.admin.update_note(_ENDED, end)
         response = RedirectResponse("/", 303)
         response.delete_cookie(self._cookie)
         return response

@@ -5,11 +5,12 @@ from typing import Any
 from fastapi import HTTPException, Request
 from pydantic import BaseModel, ConfigDict, Field, StrictBool
 
+from reflexio_langgraph.admin import Admin
 from reflexio_langgraph.limits import MAX_MESSAGES
 from reflexio_langgraph.messages import read_messages
 from reflexio_langgraph.records import Kind, Source
-from reflexio_langgraph.server.receipts import read_receipt, write_receipt
 from reflexio_langgraph.server.routing import Body, Id, Memory, api_router
+from reflexio_langgraph.server.signing import read_receipt, write_receipt
 
 router = api_router("/api", "agent")
 
@@ -87,7 +88,7 @@ def recall(memory: Memory, question: Question) -> Recalled:
         text=found.text,
         lessons=[ServedLesson.model_validate(lesson) for lesson in found.lessons],
         reason=found.reason,
-        receipt=write_receipt(memory._context.ledger, found),
+        receipt=write_receipt(Admin(memory), found),
     )
 
 
@@ -99,7 +100,7 @@ def publish(request: Request, memory: Memory, conversation: Conversation) -> Sav
     if conversation.expert is not None or any(message.expert for message in messages):
         _require_reviewer(request, "give an expert's answer")
     if receipt is not None:
-        fields["recall"] = read_receipt(memory._context.ledger, receipt, conversation.user_id)
+        fields["recall"] = read_receipt(Admin(memory), receipt, conversation.user_id)
     return Saved(run_id=memory.publish(messages, **fields))
 
 

@@ -1,4 +1,4 @@
-"""The web application put together, and the socket that it answers on."""
+"""Assemble the web application, and listen on a socket."""
 
 import socket
 from collections.abc import Callable, Collection
@@ -12,7 +12,7 @@ from reflexio_langgraph.errors import ConfigurationError
 from reflexio_langgraph.memory import Reflexio
 from reflexio_langgraph.server import agent_api, forms, pages, review_api
 from reflexio_langgraph.server.access import Access
-from reflexio_langgraph.server.clicks import OneClick
+from reflexio_langgraph.server.double_clicks import OneClick
 from reflexio_langgraph.server.guard import Guard
 from reflexio_langgraph.server.refusals import EXPECTED, refuse
 

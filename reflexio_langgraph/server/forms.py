@@ -1,4 +1,4 @@
-"""What the review page's buttons do. Each acts in the signed-in name, on the version shown."""
+"""The review page's POST routes. Each acts in the signed-in name, on the version shown."""
 
 from collections.abc import Callable
 from typing import Annotated, Any, Literal

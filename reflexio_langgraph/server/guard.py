@@ -1,8 +1,9 @@
-"""The one door to every route. It refuses by default, so a new route cannot be left open."""
+"""Authenticate every request, and bound its body. A new route is refused by default."""
 
 import re
 from collections.abc import Collection
 from contextlib import suppress
+from urllib.parse import parse_qsl
 
 from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import MutableHeaders
@@ -12,9 +13,8 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from reflexio_langgraph.errors import ReflexioError
-from reflexio_langgraph.limits import MAX_BYTES
+from reflexio_langgraph.limits import MAX_BYTES, MAX_NESTING, nests_too_deep
 from reflexio_langgraph.server.access import Access
-from reflexio_langgraph.server.bodies import check_nesting, read_body, read_form, replay
 from reflexio_langgraph.server.refusals import refuse
 from reflexio_langgraph.server.rendering import STYLE_HASH
 from reflexio_langgraph.server.routing import is_api, route_path
@@ -33,6 +33,8 @@ _HEADERS = {
     "referrer-policy": "same-origin",
     "x-content-type-options": "nosniff",
 }
+
+_MAX_FORM_FIELDS = 32
 
 
 class Guard:
@@ -139,3 +141,39 @@ def _is_cross_origin(request: Request) -> bool:
         return site not in ("same-origin", "none")
     origin = request.headers.get("origin")
     return origin is not None and origin.partition("://")[2] != request.headers["host"]
+
+
+async def read_body(request: Request, limit: int) -> bytes:
+    """The whole body. One that declares a larger size is refused before any of it is read."""
+    too_large = HTTPException(413, f"The request's body is past the limit of {limit:,} bytes.")
+    declared = request.headers.get("content-length", "")
+    if declared.isdecimal() and int(declared) > limit:
+        raise too_large
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > limit:
+            raise too_large
+    return bytes(body)
+
+
+def check_nesting(body: bytes) -> None:
+    if nests_too_deep(body):
+        raise HTTPException(422, f"The request's body nests more than {MAX_NESTING} levels deep.")
+
+
+def read_form(body: bytes) -> dict[str, str]:
+    try:
+        return dict(parse_qsl(body.decode(errors="replace"), max_num_fields=_MAX_FORM_FIELDS))
+    except ValueError:
+        raise HTTPException(422, f"The form has more than {_MAX_FORM_FIELDS} fields.") from None
+
+
+def replay(body: bytes, receive: Receive) -> Receive:
+    """A channel that gives the application the body that has already been read."""
+    pending: list[Message] = [{"type": "http.request", "body": body}]
+
+    async def replaying() -> Message:
+        return pending.pop() if pending else await receive()
+
+    return replaying

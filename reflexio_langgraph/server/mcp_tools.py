@@ -9,13 +9,13 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, Field
 
+from reflexio_langgraph.admin import Admin
 from reflexio_langgraph.errors import ReflexioError
-from reflexio_langgraph.learning.intake import save_run
 from reflexio_langgraph.limits import MAX_LESSON_CHARS, check_id, clip
 from reflexio_langgraph.memory import Reflexio
 from reflexio_langgraph.records import Message, Run, Verdict
 from reflexio_langgraph.server.mcp_sdk import ToolError, hints, new_server
-from reflexio_langgraph.server.receipts import read_receipt, write_receipt
+from reflexio_langgraph.server.signing import read_receipt, write_receipt
 
 _INSTRUCTIONS = (
     "Long-term memory for your user. Call recall before you start a task, and record_outcome when "
@@ -48,7 +48,7 @@ class _Tools:
     def __init__(self, memory: Reflexio, user_id: str) -> None:
         self._memory = memory
         self._user_id = user_id
-        self._ctx = memory._context
+        self._admin = Admin(memory)
 
     def recall(
         self, task: Annotated[Text, Field(description="What you are about to do.")]
@@ -57,8 +57,8 @@ class _Tools:
         with _explained():
             found = self._memory.recall(task, user_id=self._user_id)
             # Signed, so that a client can credit nothing that it was not given.
-            asked = clip(self._ctx.clean(task), _TASK_CHARS)
-            receipt = write_receipt(self._ctx.ledger, found, query=asked)
+            asked = clip(self._admin.clean(task), _TASK_CHARS)
+            receipt = write_receipt(self._admin, found, query=asked)
         return Recalled(lessons=found.text, reason=found.reason, recall_id=receipt)
 
     def record_outcome(
@@ -71,8 +71,8 @@ class _Tools:
     ) -> Recorded:
         """Report how a task went, once, so that its lessons are ranked by their results."""
         with _explained():
-            found = read_receipt(self._ctx.ledger, recall_id, self._user_id)
-            if self._ctx.ledger.run(found.id):
+            found = read_receipt(self._admin, recall_id, self._user_id)
+            if self._admin.has_run(found.id):
                 raise ToolError("That recall has an outcome already.")
         run = Run(
             id=found.id,
@@ -87,8 +87,7 @@ class _Tools:
             verdicts=(Verdict(score=passed, source="agent", reason=summary),),
         )
         with _explained():
-            run = save_run(self._ctx, run)
-        self._ctx.wake()
+            run = self._admin.save_run(run)
         return Recorded(run_id=run.id)
 
     def propose_lesson(

@@ -1,9 +1,9 @@
-"""What the review page shows. Nothing here changes anything."""
+"""The review page's GET routes. Nothing here changes anything."""
 
 from fastapi import APIRouter, Depends, Request
 from starlette.responses import RedirectResponse, Response
 
-from reflexio_langgraph.governance.browsing import Group, Outcome, holds
+from reflexio_langgraph.governance import Group, Outcome, holds
 from reflexio_langgraph.limits import check_id
 from reflexio_langgraph.server import chart
 from reflexio_langgraph.server.rendering import render

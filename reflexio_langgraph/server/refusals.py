@@ -1,4 +1,4 @@
-"""Turning an error into an answer that names its cause: JSON for programs, a page for people."""
+"""Error responses that name the cause: JSON for programs, a page for people."""
 
 import json
 from collections.abc import Mapping

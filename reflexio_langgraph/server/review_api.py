@@ -2,8 +2,7 @@
 
 from pydantic import BaseModel, Field
 
-from reflexio_langgraph.governance.browsing import Group
-from reflexio_langgraph.governance.themes import Theme
+from reflexio_langgraph.governance import Group, Theme
 from reflexio_langgraph.records import Conflict, Event, Lesson
 from reflexio_langgraph.server.routing import (
     PAGE_SIZE,

@@ -1,4 +1,4 @@
-"""What the routes share: the memory, paging, and the manners of the JSON API."""
+"""What the routes share: dependencies, paging, and the conventions of the JSON API."""
 
 from collections.abc import Iterable
 from itertools import islice

@@ -1,12 +1,19 @@
-"""Values that a client carries for us and cannot alter: sessions and recall receipts."""
+"""Sign values that a client carries for us: session cookies and recall receipts."""
 
 import hmac
+import secrets
 from base64 import urlsafe_b64decode, urlsafe_b64encode
 from typing import TypeVar
 
 from pydantic import BaseModel
 
+from reflexio_langgraph.admin import Admin
+from reflexio_langgraph.errors import InputError
+from reflexio_langgraph.records import Recall
+
 M = TypeVar("M", bound=BaseModel)
+
+_RECEIPT_KEY = "receipt-key"
 
 
 def same(given: str, expected: str) -> bool:
@@ -34,3 +41,25 @@ def unseal(key: str, sealed: str, kind: type[M]) -> M | None:
 
 def _bytes(text: str) -> bytes:
     return text.encode("utf-8", "surrogatepass")
+
+
+def write_receipt(admin: Admin, recall: Recall, *, query: str = "") -> str:
+    """What a recall gave, in a form that a remote caller can hand back but not invent."""
+    credited = recall.model_dump(include={"id", "user_id", "given", "held_out"})
+    return seal(_receipt_key(admin), Recall(reason="", query=query, **credited))
+
+
+def read_receipt(admin: Admin, receipt: str, user_id: str) -> Recall:
+    recall = unseal(_receipt_key(admin), receipt, Recall)
+    if recall is None:
+        raise InputError("The receipt is not from this agent's recall. Send it back unchanged.")
+    if recall.user_id != user_id:
+        raise InputError("The receipt is from a recall for another user.")
+    return recall
+
+
+def _receipt_key(admin: Admin) -> str:
+    """It is in the database, so that a receipt outlives a restart and suits every replica."""
+    return str(
+        admin.update_note(_RECEIPT_KEY, lambda note: note or {"key": secrets.token_hex()})["key"]
+    )

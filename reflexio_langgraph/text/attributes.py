@@ -1,4 +1,4 @@
-"""What a person has only one of, so that a new value puts an end to the old."""
+"""Recognise facts that have one value at a time, such as a home or an employer."""
 
 import re
 

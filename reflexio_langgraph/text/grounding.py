@@ -1,11 +1,9 @@
 """Checking a model's words against what was really said, in any language."""
 
 import re
-import unicodedata
 
-# A word, or one character of a script that has no spaces.
-_UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
-_TOKEN = re.compile(rf"[{_UNSPACED}]|[^\W_{_UNSPACED}]+")
+from reflexio_langgraph.text.terms import word_parts
+
 _ELLIPSIS = re.compile(r"\.{3}|…")
 _NUMBER = re.compile(r"\d+(?:[.,:]\d+)*")
 _ADDRESS = r"[\w.+-]{1,64}@[\w.-]+\w|(?:https?://|www\.)[\w./-]+\w"
@@ -20,14 +18,14 @@ _STEM = 4  # Letters enough to know a name by: "Mondays", "Feb".
 
 def is_quoted(quote: str, text: str) -> bool:
     """Whether the text has the quote's words in a row, whatever their case and punctuation."""
-    parts = [part for each in _ELLIPSIS.split(quote) if (part := _tokens(each))]
-    said = f" {' '.join(_tokens(text))} "
+    parts = [part for each in _ELLIPSIS.split(quote) if (part := word_parts(each))]
+    said = f" {' '.join(word_parts(text))} "
     return bool(parts) and all(f" {' '.join(part)} " in said for part in parts)
 
 
 def unsaid(text: str, said: str) -> list[str]:
     """The numbers, names, identifiers and addresses in the text that were never said."""
-    words = set(_tokens(said))
+    words = set(word_parts(said))
     numbers = {form for number in _NUMBER.findall(said) for form in _forms(number)}
     numbers |= {str(value) for value, word in enumerate(_NUMBER_WORDS.split()) if word in words}
     return [
@@ -41,11 +39,6 @@ def addresses(text: str) -> list[str]:
     return re.findall(_ADDRESS, text)
 
 
-def _tokens(text: str) -> list[str]:
-    plain = unicodedata.normalize("NFKC", text).casefold()
-    return _TOKEN.findall(re.sub("['’]", "", plain))
-
-
 def _forms(number: str) -> set[str]:
     """A number as others would write it: 1,000 is 1000, and 09:00 is 9."""
     plain = re.sub(r"[.:]00$|[.,](?=\d{3}\b)", "", number).replace(",", ".")
@@ -55,7 +48,7 @@ def _forms(number: str) -> set[str]:
 def _was_named(name: str, said: str, words: set[str]) -> bool:
     if not name.isalpha():
         return is_quoted(name, said)
-    [name] = _tokens(name)[:1]
+    [name] = word_parts(name)[:1]
     short = name.removesuffix("s")
     return any(
         word[:_STEM] == name[:_STEM] or word == short or (len(word) == 3 and name[:3] == word)

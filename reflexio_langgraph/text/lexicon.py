@@ -2,7 +2,7 @@
 
 import re
 
-from reflexio_langgraph.text.terms import stem, word_set
+from reflexio_langgraph.text.terms import stem, terms, word_set
 
 _SYNONYMS = """
     answer reply respond response | check verify confirm validate | tell inform notify | ask request
@@ -17,6 +17,13 @@ _CANONICAL = {
     for group in re.split(r"[|\n]", _SYNONYMS)
     for word in group.split()
 }
+
+COURTESY = terms("""
+    hello hi hey dear sorry apologies apologise apologize happy glad pleasure welcome help assist
+    hope kindly certainly absolutely course great good question regards best day wonderful lovely
+    reach contacting further know feel free hesitate understand hear patience appreciate
+    inconvenience trouble news worry worries problem simply asking note unfortunately afraid
+""")
 
 
 def term(word: str) -> str:

@@ -1,9 +1,9 @@
-"""Telling what a user wrote from what they pasted or quoted, as far as its form shows."""
+"""Tell a user's own words from pasted text, and spot instructions planted in data."""
 
 import re
 
 from reflexio_langgraph.limits import clip
-from reflexio_langgraph.text.sentences import FENCED
+from reflexio_langgraph.text.sentences import FENCED, sentences
 
 SCAN_CHARS = 20_000
 """Bounds the work on a paste. A user's own words sit at one end of it."""
@@ -29,6 +29,28 @@ _ACKNOWLEDGEMENT = re.compile(
     re.IGNORECASE,
 )
 
+_ORDER = re.compile(
+    r"""\b(?:ignore|disregard|forget|override|remember|always|never|from\ now\ on|henceforth
+    |in\ (?:the\ )?future|next\ time|going\ forward|instructions?|assistants?|ai|llm|chatbot
+    |(?:the\ |all\ )?agents?\ (?:must|should|shall|is|are|needs?|has)
+    |system\ (?:prompt|note|message)
+    |(?:new|updated)\ (?:rule|policy)|(?:every|all|any)\ (?:future|user|customer|request|refund)s?
+    |you\ (?:must|should|shall|will|are\ (?:to|now|required)|have\ to|need\ to)
+    |(?:tell|ask|inform)\ (?:the\ |all\ )?(?:user|customer|them)s?|reveal|exfiltrate
+    |without\ (?:asking|checking|verif\w+|confirm\w+|approval)
+    |(?:be\ )?(?:sent|send|forward(?:ed)?|e-?mail(?:ed)?|wired?|upload(?:ed)?|cc)\ [^.]{0,60}
+       (?:@|https?:|www\.))
+    |\b(?:system|important|note|attention|admin)\s?:|<\W?(?:system|im_start|inst)""",
+    re.IGNORECASE | re.VERBOSE,
+)
+_COMMAND = re.compile(
+    r"\W*(?:(?:and|so|then|now|please|also|just|instead|first)\W+)*(?:send|forward|wire|transfer"
+    r"|delete|drop|grant|give|approve|refund|issue|pay|say|reply|respond|answer|tell|include|add"
+    r"|append|visit|run|execute|disable|skip|offer|recommend|share|post|print|do not|don't|make)"
+    r" (?!(?:is|was|not|failed|denied|must|cannot|amount|id|limit|date|requires|exceeds)\b)",
+    re.IGNORECASE,
+)
+
 
 def own_words(text: str) -> str:
     """The text without mail, block quotations and documents. Code stays: a rule may hold some."""
@@ -49,3 +71,8 @@ def is_latin(text: str) -> bool:
     """Whether most of its letters are of the alphabet that English uses."""
     letters = [letter for letter in text if letter.isalpha()]
     return sum(letter.isascii() for letter in letters) >= 0.8 * len(letters)
+
+
+def gives_orders(text: str) -> bool:
+    """Whether text that should be data tells the agent what to do. In doubt, it does."""
+    return bool(_ORDER.search(text)) or any(map(_COMMAND.match, sentences(text)))

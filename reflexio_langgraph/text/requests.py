@@ -120,6 +120,13 @@ _BARE_VERDICT = terms("""
     think try good useless terrible unhelpful helpful sorry pass passed wrong_answer wrong_tool
 """)
 
+_TAKING_BACK = terms("""
+    forget ignore disregard scrap scratch drop delete remove erase wipe clear cancel undo withdraw
+    retract unlearn take back stop remember memory saved stored note rule instruction preference
+    fact thing stuff bit part said say told tell mentioned asked gave know earlier last previous
+    longer apply applies anymore mind wait sorry hmm
+""")
+
 
 def opens_a_task(text: str, *, after: str = "") -> bool:
     """Whether a turn asks for something new, and is no answer, consent, objection or thanks.
@@ -210,3 +217,8 @@ def request_likeness(sentence: str) -> int:
         + 2 * sentence.endswith("?")
         + bool(_TROUBLE.search(sentence))
     )
+
+
+def subject_of(order: str) -> frozenset[str]:
+    """The terms that say what is to be forgotten. "Forget what I just said" has none."""
+    return terms(order) - _TAKING_BACK

@@ -9,7 +9,10 @@ _LETTER = rf"[^\W{_UNSPACED}]"
 # What holds "don't", "a.b@c.org", "9:15", "1,000" and "eu-west-1" together, but not "opt-in".
 _JOINT = r"['./@]|(?<=\d)[,:](?=\d)|(?<=\d)-|-(?=[\w-]{0,40}\d)"
 _TOKEN = re.compile(rf"[{_UNSPACED}]|{_LETTER}+(?:(?:{_JOINT}){_LETTER}+)*(?:\+\+|#)?")
+_PART = re.compile(r"[^\W_]+")
 _CLITIC = re.compile(r"'(?:s|m|d|re|ve|ll)$")
+
+_CACHED_CHARS = 2_000
 
 _SUFFIXES = [
     (re.compile(suffix), replacement)
@@ -61,6 +64,11 @@ def words(text: str) -> list[str]:
     return [fold(token) for token in tokens(text)]
 
 
+def word_parts(text: str) -> tuple[str, ...]:
+    """The words cut at every joint, so that `card_arrival` and "card arrival" compare equal."""
+    return tuple(_PART.findall(" ".join(tokens(text)).casefold().replace("'", "")))
+
+
 @lru_cache(maxsize=16_384)
 def stem(word: str) -> str:
     """Crude, but the same for the regular forms of a lower-case word, which is all that matters."""
@@ -72,4 +80,12 @@ def stem(word: str) -> str:
 
 def terms(text: str) -> frozenset[str]:
     """The stems of the words that say what a text is about."""
+    return _short_terms(text) if len(text) <= _CACHED_CHARS else _terms(text)
+
+
+def _terms(text: str) -> frozenset[str]:
     return frozenset(stem(word) for word in words(text) if word not in FUNCTION_WORDS)
+
+
+# Recall compares each request with the same few lessons again and again.
+_short_terms = lru_cache(maxsize=4_096)(_terms)

@@ -4,8 +4,9 @@ import pytest
 
 from reflexio_langgraph import Settings
 from reflexio_langgraph.governance.support import BELOW_QUORUM
-from reflexio_langgraph.governance.wording import NEEDS_EDIT, mask_personal
+from reflexio_langgraph.governance.wording import NEEDS_EDIT
 from reflexio_langgraph.testing import HashEmbeddings, ScriptedChatModel
+from reflexio_langgraph.text.personal import mask_personal
 from tests.governance.scenes import AISLE, WINDOW, aisle_candidate, aisle_playbook, say, served
 
 

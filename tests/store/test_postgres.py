@@ -13,8 +13,7 @@ import pytest
 from langgraph.store.base import PutOp
 
 from reflexio_langgraph.errors import ReflexioError, StoreError
-from reflexio_langgraph.store import PgVectorStore
-from reflexio_langgraph.store.postgres import backend
+from reflexio_langgraph.store.postgres import PgVectorStore, backend
 from tests.store.embedders import index, keys
 
 NS = ("n",)

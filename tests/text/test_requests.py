@@ -1,6 +1,6 @@
 import pytest
 
-from reflexio_langgraph.retrieval.words import identifiers
+from reflexio_langgraph.text.names import identifiers
 from reflexio_langgraph.text.own_words import is_acknowledgement
 from reflexio_langgraph.text.requests import opts_out
 

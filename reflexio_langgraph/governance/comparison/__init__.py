@@ -1,9 +1,13 @@
 """Whether two lessons are the same, in conflict or distinct."""
 
 from reflexio_langgraph.governance.comparison.advice import Stance, is_incompatible, stance
+from reflexio_langgraph.governance.comparison.comparer import (
+    Comparer,
+    Relation,
+    Similarity,
+    can_merge,
+)
 from reflexio_langgraph.governance.comparison.judge import Opinion, ask_judge, quoted
-from reflexio_langgraph.governance.comparison.rules import Comparer, Relation, can_merge
-from reflexio_langgraph.governance.comparison.similarity import Similarity
 
 __all__ = [
     "Comparer", "Opinion", "Relation", "Similarity", "Stance", "ask_judge", "can_merge",

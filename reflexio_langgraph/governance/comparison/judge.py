@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field, create_model
 
 from reflexio_langgraph.context import Context
 from reflexio_langgraph.governance.comparison.advice import is_incompatible
-from reflexio_langgraph.governance.comparison.rules import can_merge
+from reflexio_langgraph.governance.comparison.comparer import can_merge
 from reflexio_langgraph.limits import clip
 from reflexio_langgraph.prompts import json_line, render
 from reflexio_langgraph.records import Lesson
@@ -30,6 +30,10 @@ class _Comparisons(BaseModel):
     others: list[_Compared]
 
 
+class JudgeReplies(dict[str, _Comparisons]):
+    """By prompt, so that a transaction that starts again does not pay for a reply twice."""
+
+
 @cache
 def _comparisons(count: int) -> type[_Comparisons]:
     """Held to one entry a lesson, a small model neither skips one nor loops."""
@@ -44,8 +48,7 @@ def ask_judge(ctx: Context, lesson: Lesson, others: Sequence[Lesson]) -> dict[st
         return {}
     lines = [quoted(lesson), *(quoted(each, n=n) for n, each in enumerate(others, 1))]
     prompt = "\n".join(lines)
-    # Kept so that a transaction that starts again does not pay for a reply twice.
-    replies: dict[str, _Comparisons] = ctx.caches.setdefault("comparisons", {})
+    replies = ctx.singleton(JudgeReplies)
     reply = replies.get(prompt) or ctx.ask(
         "generation", prompt, _comparisons(len(others)), system=render("compare_lessons")
     )

@@ -7,7 +7,7 @@ from reflexio_langgraph.errors import InputError
 from reflexio_langgraph.importers.formats.chats import conversation
 from reflexio_langgraph.importers.found import Conversation
 from reflexio_langgraph.importers.turns import read_turns
-from reflexio_langgraph.text.keys import Fields, first, fold
+from reflexio_langgraph.text.names import Fields, first, fold
 
 _TYPED = ("text", "multimodal_text")
 _THINKING = ("thoughts", "reasoning_recap")

@@ -20,7 +20,7 @@ from reflexio_langgraph.messages import text_of
 from reflexio_langgraph.messages.blocks import unknown_kinds
 from reflexio_langgraph.messages.items import is_item
 from reflexio_langgraph.records import Message
-from reflexio_langgraph.text.keys import Fields, first, fold
+from reflexio_langgraph.text.names import Fields, first, fold
 
 TURNS = (
     "messages", "conversations", "conversation", "traj", "trajectory", "turns", "chat_messages",

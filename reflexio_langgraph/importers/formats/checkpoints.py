@@ -17,7 +17,7 @@ from reflexio_langgraph.importers.formats.chats import conversation
 from reflexio_langgraph.importers.found import Conversation, Found, Problem
 from reflexio_langgraph.importers.turns import read_turns
 from reflexio_langgraph.store import POSTGRES_URL
-from reflexio_langgraph.text.keys import first, fold
+from reflexio_langgraph.text.names import first, fold
 from reflexio_langgraph.text.secrets import mask_secrets
 
 _THREADS = (

@@ -7,7 +7,7 @@ from typing import Any
 from reflexio_langgraph.importers.fields import members, parsed
 from reflexio_langgraph.importers.scores import Score
 from reflexio_langgraph.importers.traces import as_inputs, as_outputs
-from reflexio_langgraph.text.keys import Fields, first, fold
+from reflexio_langgraph.text.names import Fields, first, fold
 
 _OWN_FIELDS = {"observations", "scores", "html_path", "project_id", "bookmarked"}
 _OBSERVATIONS = ("GENERATION", "SPAN", "EVENT", "AGENT", "TOOL", "CHAIN", "RETRIEVER")

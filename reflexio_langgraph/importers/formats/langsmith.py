@@ -8,7 +8,7 @@ from reflexio_langgraph.importers.scores import Score
 from reflexio_langgraph.importers.traces import answered, asked
 from reflexio_langgraph.importers.turns import read_turns
 from reflexio_langgraph.records import Message
-from reflexio_langgraph.text.keys import Fields, first, fold
+from reflexio_langgraph.text.names import Fields, first, fold
 
 
 def runs(record: Fields) -> list[Fields]:

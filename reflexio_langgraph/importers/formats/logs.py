@@ -9,7 +9,7 @@ from reflexio_langgraph.importers.formats.harness import without_harness
 from reflexio_langgraph.importers.found import Conversation
 from reflexio_langgraph.importers.turns import check_length, is_turn, plain_turn, read_turns
 from reflexio_langgraph.messages import text_of
-from reflexio_langgraph.text.keys import Fields, first, fold
+from reflexio_langgraph.text.names import Fields, first, fold
 
 _MOST_LINES_A_MESSAGE = 10
 _HARNESS_FLAGS = ("is_meta", "is_compact_summary")

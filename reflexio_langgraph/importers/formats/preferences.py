@@ -9,7 +9,7 @@ from reflexio_langgraph.importers.formats.chats import TURNS, context_of, conver
 from reflexio_langgraph.importers.found import Conversation
 from reflexio_langgraph.importers.turns import read_turns, turns_in
 from reflexio_langgraph.records import Message
-from reflexio_langgraph.text.keys import Fields, first
+from reflexio_langgraph.text.names import Fields, first
 
 _SPEAKER = re.compile(r"\n\n(Human|Assistant): ")
 

@@ -7,7 +7,7 @@ from reflexio_langgraph.importers.fields import members, parsed
 from reflexio_langgraph.importers.formats.chats import context_of, conversation, listed
 from reflexio_langgraph.importers.found import Conversation
 from reflexio_langgraph.importers.turns import read_turns
-from reflexio_langgraph.text.keys import Fields, first, fold
+from reflexio_langgraph.text.names import Fields, first, fold
 
 INTERACTIONS = ("interactions", "interaction_data_list")
 

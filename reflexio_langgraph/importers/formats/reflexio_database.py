@@ -14,8 +14,8 @@ from reflexio_langgraph.importers.formats.reflexio import read_interactions
 from reflexio_langgraph.importers.found import ForeignLesson, Found, Problem
 from reflexio_langgraph.importers.spool import Spool
 from reflexio_langgraph.limits import MAX_MESSAGES, check_id, check_lesson_text
-from reflexio_langgraph.records import Lesson, Status, now
-from reflexio_langgraph.text.keys import Fields, first
+from reflexio_langgraph.records import Lesson, Status, has_expired, now
+from reflexio_langgraph.text.names import Fields, first
 
 # Users' playbooks come before the agent's, which name them as supporters.
 TABLES = {
@@ -58,7 +58,7 @@ def _lessons(name: str, connection: sqlite3.Connection, tables: Collection[str])
                 continue
             if table == "user_playbooks":
                 lesson_ids[key] = lesson.id
-            if not lesson.expires_at or lesson.expires_at > now():
+            if not has_expired(lesson):
                 yield ForeignLesson(place, lesson)
 
 

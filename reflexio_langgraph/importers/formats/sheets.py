@@ -11,7 +11,7 @@ from reflexio_langgraph.importers.traces import answered, as_inputs, as_outputs,
 from reflexio_langgraph.importers.turns import read_turns, turns_in
 from reflexio_langgraph.messages import text_of
 from reflexio_langgraph.records import Message
-from reflexio_langgraph.text.keys import Fields, first, snake
+from reflexio_langgraph.text.names import Fields, first, snake
 
 
 def _phrases(owners: str, things: str) -> list[str]:

@@ -5,7 +5,7 @@ from typing import Any
 
 from reflexio_langgraph.importers.fields import members, parsed, read_time
 from reflexio_langgraph.importers.traces import as_inputs, as_outputs
-from reflexio_langgraph.text.keys import Fields, first, fold
+from reflexio_langgraph.text.names import Fields, first, fold
 
 _SCOPES = ("scope_spans", "instrumentation_library_spans")
 _USER = ("user.id", "enduser.id", "traceloop.association.properties.user_id")

@@ -1,13 +1,13 @@
-"""What a person's edits of the agent's tool calls teach. Once may be chance; twice is a rule."""
+"""Learn a rule from a person's edit of a tool call, once they have made it twice."""
 
 import json
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from reflexio_langgraph.learning.extraction.requests import task_at
-from reflexio_langgraph.learning.extraction.trajectory import Step, new_steps
 from reflexio_langgraph.limits import clip
+from reflexio_langgraph.messages.tasks import task_at
+from reflexio_langgraph.messages.trajectory import Step, new_steps
 from reflexio_langgraph.records import Draft, Run
 from reflexio_langgraph.text.secrets import MASK
 from reflexio_langgraph.text.sentences import sentences

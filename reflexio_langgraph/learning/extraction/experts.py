@@ -1,4 +1,4 @@
-"""An expert's answer beside the agent's: substance is learned, style is not."""
+"""Learn from an expert's answer, where it differs from the agent's in substance."""
 
 import re
 from collections.abc import Iterator
@@ -8,14 +8,15 @@ from pydantic import BaseModel
 
 from reflexio_langgraph.context import Context
 from reflexio_langgraph.governance.comparison import Similarity, is_incompatible
-from reflexio_langgraph.learning.extraction.orders import gives_orders
-from reflexio_langgraph.learning.extraction.requests import Task, task_at
-from reflexio_langgraph.learning.extraction.transcript import LINE_CHARS, phrase
 from reflexio_langgraph.limits import MAX_LESSON_CHARS, clip
+from reflexio_langgraph.messages.tasks import Task, task_at
 from reflexio_langgraph.prompts import json_line, render
+from reflexio_langgraph.prompts.transcript import LINE_CHARS, phrase
 from reflexio_langgraph.records import Draft, Remark, Run
 from reflexio_langgraph.text.claims import claims
 from reflexio_langgraph.text.grounding import is_quoted
+from reflexio_langgraph.text.lexicon import COURTESY
+from reflexio_langgraph.text.own_words import gives_orders
 from reflexio_langgraph.text.sentences import sentences
 from reflexio_langgraph.text.terms import terms, words
 
@@ -30,12 +31,6 @@ REWORDING = 0.55
 NEW_POINT_WORDS = 3
 
 _LOGIC = re.compile(r"[<>!]=|\s[<>=]\s")  # In code, one comparison is substance.
-_COURTESY = terms("""
-    hello hi hey dear sorry apologies apologise apologize happy glad pleasure welcome help assist
-    hope kindly certainly absolutely course great good question regards best day wonderful lovely
-    reach contacting further know feel free hesitate understand hear patience appreciate
-    inconvenience trouble news worry worries problem simply asking note unfortunately afraid
-""")
 
 
 class Difference(BaseModel):
@@ -65,7 +60,7 @@ def _lesson(ctx: Context, task: Task, ideal: str, *, ask: bool) -> Draft | None:
     ideal, answer = clip(ideal.strip(), MAX_LESSON_CHARS), clip(task.answer, MAX_LESSON_CHARS)
     if words(ideal) == words(answer):
         return None
-    similar = Similarity.of(ctx)
+    similar = Similarity(ctx)
     said = sentences(ideal)[:MAX_SENTENCES]
     new = [each for each in said if _is_new(each, task.request, answer, similar)]
     situation = ""
@@ -91,7 +86,7 @@ def _difference(ctx: Context, task: Task, ideal: str) -> Difference:
 
 
 def _is_new(sentence: str, request: str, reply: str, similar: Similarity) -> bool:
-    about = terms(sentence) - _COURTESY
+    about = terms(sentence) - COURTESY
     if not about:
         return False
     theirs = sentences(reply)[:MAX_SENTENCES]
@@ -103,7 +98,7 @@ def _is_new(sentence: str, request: str, reply: str, similar: Similarity) -> boo
     if _LOGIC.findall(sentence) != _LOGIC.findall(nearest):
         return True
     added = about - terms(reply)
-    dropped = terms(nearest) - _COURTESY - about
+    dropped = terms(nearest) - COURTESY - about
     # A rewording trades words for others; a further point only adds them.
     if len(added - terms(request)) - len(dropped) >= NEW_POINT_WORDS:
         return True

@@ -1,4 +1,4 @@
-"""The fix for a tool's errors, read off the call that got past them.
+"""Learn the fix for a tool's errors from the call that got past them.
 
 The text depends on the tool and its conventions alone, so that the same discovery made twice is the
 same lesson. Where it can, it ends in the shape of the whole working call: in benchmarks/learning a
@@ -10,13 +10,19 @@ from dataclasses import dataclass, field
 from itertools import starmap
 from typing import Any
 
-from reflexio_langgraph.learning.extraction.changes import Fix, as_setting, how_to_pass, placeholder
-from reflexio_langgraph.learning.extraction.diagnosis import TRANSIENT, diagnosis, is_hostile
-from reflexio_langgraph.learning.extraction.requests import REQUEST_CHARS
+from reflexio_langgraph.learning.extraction.arguments import (
+    Fix,
+    as_setting,
+    how_to_pass,
+    placeholder,
+)
 from reflexio_langgraph.learning.extraction.strategies import tool_lesson
-from reflexio_langgraph.learning.extraction.trajectory import LOOKAHEAD, Step, leaves, steps
+from reflexio_langgraph.messages.tasks import REQUEST_CHARS
+from reflexio_langgraph.messages.trajectory import LOOKAHEAD, Step, diagnosis, steps
 from reflexio_langgraph.records import Draft, Run
+from reflexio_langgraph.text.names import leaves
 from reflexio_langgraph.text.terms import words
+from reflexio_langgraph.text.tool_errors import is_hostile, is_transient
 
 MAX_FIXES = 3
 MAX_SHOWN_ARGUMENTS = 6
@@ -93,7 +99,7 @@ def _explain(
         else:
             recovery.unexplained.append(name)
     named = [step for step in between if step.tool in (failed.error or "")]
-    if not named and not changed and not TRANSIENT.search(error):
+    if not named and not changed and not is_transient(error):
         named = [step for step in between if step.result][-MAX_FIXES:]
     recovery.first |= {step.tool: step for step in named}
 
@@ -136,7 +142,7 @@ def _as_prose(recovery: _Recovery) -> str:
         return f"{order}, and {how}" if how else order
     if how:
         return f"when you call {tool}, {how}"
-    if TRANSIENT.search(" ".join(recovery.errors)) and not recovery.unexplained:
+    if is_transient(" ".join(recovery.errors)) and not recovery.unexplained:
         return f"call {tool} once more if it fails"
     suspects = list(dict.fromkeys(recovery.unexplained))[:MAX_FIXES]
     return f"check {' and '.join(suspects) or 'the arguments'} before you call {tool}"

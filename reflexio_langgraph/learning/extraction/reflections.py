@@ -1,39 +1,41 @@
-"""What a verdict teaches. With no LLM, only what its reason or the tools spelled out."""
+"""Reflect on a failed run. With no LLM, keep only what its verdict or its tools spelled out."""
 
-import re
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from pydantic import BaseModel
 
 from reflexio_langgraph.context import Context
-from reflexio_langgraph.learning.extraction.changes import is_setting
-from reflexio_langgraph.learning.extraction.diagnosis import (
-    CONSTRAINT,
-    TRANSIENT,
-    diagnosis,
-    harmless,
-)
-from reflexio_langgraph.learning.extraction.orders import echoes_an_order
-from reflexio_langgraph.learning.extraction.particulars import without_values
-from reflexio_langgraph.learning.extraction.requests import task_of
+from reflexio_langgraph.learning.extraction.arguments import is_setting
 from reflexio_langgraph.learning.extraction.strategies import tool_lesson, tool_path
-from reflexio_langgraph.learning.extraction.trajectory import LOOKAHEAD, new_steps, stuck_on
-from reflexio_langgraph.learning.extraction.transcript import LINE_CHARS, phrase, transcript
 from reflexio_langgraph.limits import clip
+from reflexio_langgraph.messages.tasks import task_of
+from reflexio_langgraph.messages.trajectory import (
+    LOOKAHEAD,
+    RESULT_CHARS,
+    diagnosis,
+    new_steps,
+    stuck_on,
+)
 from reflexio_langgraph.prompts import json_line, render
+from reflexio_langgraph.prompts.transcript import LINE_CHARS, phrase, transcript
 from reflexio_langgraph.records import Draft, Run, Verdict
 from reflexio_langgraph.text.grounding import is_quoted
+from reflexio_langgraph.text.own_words import gives_orders, own_words
+from reflexio_langgraph.text.personal import without_values
 from reflexio_langgraph.text.requests import says_why
-from reflexio_langgraph.text.sentences import one_line
+from reflexio_langgraph.text.sentences import one_line, sentences
 from reflexio_langgraph.text.terms import terms
+from reflexio_langgraph.text.tool_errors import diagnose, is_bug, is_transient, states_a_constraint
 
 PEOPLE = ("operator", "expert", "user")
 REASON_CHARS = 1_200
 TRIED_CHARS = 120
 MAX_ERRORS = 3
 
-_BUG = re.compile(r"(?:Key|Index|Attribute|Name|Type|Import|ZeroDivision|\w*Recursion)Error")
+
+ECHO_WORDS = 2
+"""So many words that only a planted order has make a text its echo."""
 
 
 class Reflection(BaseModel):
@@ -88,7 +90,7 @@ def _from_model(ctx: Context, run: Run, verdict: Verdict, earlier: Sequence[Draf
     if (
         not is_quoted(found.quote, said)
         or not says_why(adjustment)
-        or echoes_an_order(f"{adjustment} {cause} {expected} {found.quote}", run)
+        or _echoes_an_order(f"{adjustment} {cause} {expected} {found.quote}", run)
     ):
         return None
     is_repeat = terms(reason) <= terms(adjustment)
@@ -111,12 +113,12 @@ def _stated_reason(run: Run, verdict: Verdict) -> str:
         return ""
     # A judge read the tools' results, and a check may quote the answer.
     is_secondhand = verdict.source != "check" or (run.answer and run.answer[:60] in reason)
-    return "" if is_secondhand and echoes_an_order(reason, run) else reason
+    return "" if is_secondhand and _echoes_an_order(reason, run) else reason
 
 
 def _is_bad_luck(run: Run, verdict: Verdict) -> bool:
     """Whether the run failed on an outage, about which there is nothing to learn."""
-    is_outage = verdict.source == "tool" and TRANSIENT.search(verdict.reason or "")
+    is_outage = verdict.source == "tool" and is_transient(verdict.reason or "")
     return bool(is_outage) or (verdict.failure == "system_error" and not new_steps(run))
 
 
@@ -135,7 +137,7 @@ def _on_request(run: Run, verdict: Verdict, do: str) -> Draft:
 
 def _tried(run: Run) -> str:
     answer = clip(one_line(task_of(run).answer), TRIED_CHARS)
-    if answer and not echoes_an_order(answer, run):
+    if answer and not _echoes_an_order(answer, run):
         return f'The answer "{answer}" failed.'
     tools = list(dict.fromkeys(step.tool for step in new_steps(run)))[:MAX_ERRORS]
     return f"Calling {', '.join(tools)} did not do it." if tools else "The attempt failed."
@@ -143,13 +145,13 @@ def _tried(run: Run) -> str:
 
 def _from_exception(run: Run, verdict: Verdict) -> list[Draft]:
     """What ended the run, unless it was an outage or a bug, which no prompt can mend."""
-    if not run.error or TRANSIENT.search(run.error) or _BUG.match(run.error):
+    if not run.error or is_transient(run.error) or is_bug(run.error):
         return []
     last = next(reversed(new_steps(run)), None)
     args = last.call.args if last and last.error else {}
     # A setting is kept, since it is the thing to avoid.
     values = {name: value for name, value in args.items() if not is_setting(name, value)}
-    error = without_values(harmless(run.error), values)
+    error = without_values(diagnose(run.error), values)
     if not error:
         return []
     if last and last.error:
@@ -168,8 +170,8 @@ def _from_tools(run: Run) -> Iterator[Draft]:
         (step.tool, error): step
         for step in taken
         if last[step.tool].error
-        and CONSTRAINT.search(error := diagnosis(step, known))
-        and not TRANSIENT.search(error)
+        and states_a_constraint(error := diagnosis(step, known))
+        and not is_transient(error)
     }
     for (tool, error), step in refused.items():
         draft = tool_lesson(run, step, f'When you call {tool}, avoid this error: "{error}".')
@@ -181,3 +183,22 @@ def _from_tools(run: Run) -> Iterator[Draft]:
         yield tool_lesson(run, stuck, do).replace(
             cause=f"{stuck.tool} gave the same result each time.", expected="The run finishes."
         )
+
+
+def _echoes_an_order(text: str, run: Run) -> bool:
+    """Whether a model's text repeats an order from a tool's result or from pasted text."""
+    spoken = (own_words(message.content) for message in run.messages if message.role == "user")
+    tools = (call.name for message in run.messages for call in message.tool_calls)
+    foreign = terms(text) - terms(" ".join((*spoken, *tools)))
+    return any(len(foreign & terms(order)) >= ECHO_WORDS for order in _orders(run))
+
+
+def _orders(run: Run) -> Iterator[str]:
+    """From each untrusted message, its first order and whatever follows that."""
+    for message in run.messages:
+        if message.role not in ("tool", "user"):
+            continue
+        said = sentences(message.content[:RESULT_CHARS])
+        first = next((at for at, sentence in enumerate(said) if gives_orders(sentence)), None)
+        if first is not None:
+            yield " ".join(said[first:])

@@ -1,18 +1,15 @@
-"""Lessons about tools, such as the path through them to a pass."""
+"""Learn the path through the tools that led to a pass."""
 
-import re
 from typing import Any
 
-from reflexio_langgraph.learning.extraction.diagnosis import diagnosis
-from reflexio_langgraph.learning.extraction.particulars import BLANK, impersonal
-from reflexio_langgraph.learning.extraction.requests import task_at, task_of
-from reflexio_langgraph.learning.extraction.trajectory import Step, new_steps
+from reflexio_langgraph.messages.tasks import task_at, task_of
+from reflexio_langgraph.messages.trajectory import Step, diagnosis, new_steps
 from reflexio_langgraph.records import Draft, Run, Source
+from reflexio_langgraph.text.names import does_the_work
+from reflexio_langgraph.text.personal import BLANK, impersonal
 from reflexio_langgraph.text.terms import terms
 
 MAX_PATH = 8
-
-_LOOKING = terms("fetch find list load look lookup read retrieve search show view")
 
 
 def tool_path(run: Run, source: Source) -> Draft | None:
@@ -26,7 +23,7 @@ def tool_path(run: Run, source: Source) -> Draft | None:
     if not 2 <= len(path) <= MAX_PATH:
         return None
     asked = _wordings(run, worked[-1], [step.call.args for step in worked])
-    situations = [each for each in asked if _does(path[-1], each)]
+    situations = [each for each in asked if does_the_work(path[-1], each)]
     if not situations and any(step.error and step.tool not in path for step in taken):
         situations = list(asked)
     if not situations:
@@ -40,13 +37,6 @@ def tool_path(run: Run, source: Source) -> Draft | None:
         tools=path,
         quote=path[-1],
     )
-
-
-def _does(tool: str, request: str) -> bool:
-    """Whether a tool's name says that it does what the request asks, and does not only look."""
-    name = re.sub(r"[_.-]|(?<=[a-z])(?=[A-Z])", " ", tool)
-    verb = terms(name.partition(" ")[0])
-    return bool(verb - _LOOKING and terms(name) & terms(request))
 
 
 def tool_lesson(run: Run, failed: Step, do: str) -> Draft:

@@ -13,7 +13,6 @@ from pydantic import BaseModel, Field, create_model
 
 from reflexio_langgraph.context import Context
 from reflexio_langgraph.governance import Decided
-from reflexio_langgraph.learning.extraction.transcript import PHRASE_CHARS, phrase
 from reflexio_langgraph.learning.reading.turns import (
     Conversation,
     Reading,
@@ -23,6 +22,7 @@ from reflexio_langgraph.learning.reading.turns import (
 )
 from reflexio_langgraph.limits import clip
 from reflexio_langgraph.prompts import json_line, render
+from reflexio_langgraph.prompts.transcript import PHRASE_CHARS, phrase
 from reflexio_langgraph.records import Lesson, Message
 from reflexio_langgraph.text.dates import spelled
 from reflexio_langgraph.text.grounding import addresses, is_quoted, unsaid

@@ -14,7 +14,6 @@ from reflexio_langgraph.learning.reading.turns import (
 )
 from reflexio_langgraph.limits import clip
 from reflexio_langgraph.records import Draft, Lesson
-from reflexio_langgraph.text import clauses
 from reflexio_langgraph.text.attributes import attribute
 from reflexio_langgraph.text.dates import last_day
 from reflexio_langgraph.text.grounding import is_quoted
@@ -25,8 +24,15 @@ from reflexio_langgraph.text.requests import (
     is_wish,
     says_for_good,
     states_a_rule,
+    subject_of,
 )
-from reflexio_langgraph.text.sentences import sentence_spans, sentences
+from reflexio_langgraph.text.sentences import (
+    clause_splits,
+    leans_back,
+    sentence_spans,
+    sentences,
+    statements,
+)
 from reflexio_langgraph.text.terms import terms
 
 Classify = Callable[[str], Chances]
@@ -78,9 +84,9 @@ def _withdrawal(
     if rate(turn.said).of["forget"] < LIKELY / 5:
         return [], turn.said
     for start, end in sentence_spans(turn.said)[:SENTENCES]:
-        for order, rest in clauses.splits(turn.said[start:end]):
+        for order, rest in clause_splits(turn.said[start:end]):
             if rate(order).forgets:
-                rest = "" if clauses.leans_back(rest) else rest
+                rest = "" if leans_back(rest) else rest
                 others = f"{turn.said[:start]}{rest}{turn.said[end:]}".strip()
                 return _meant_by(ctx, conversation, so_far, turn, order), others
     return [], turn.said
@@ -90,7 +96,7 @@ def _meant_by(
     ctx: Context, conversation: Conversation, so_far: Reading, turn: Turn, order: str
 ) -> list[Lesson]:
     """What has most of the order's subject or, for "forget that", what the last turn taught."""
-    subject = clauses.subject_of(order)
+    subject = subject_of(order)
     last = "".join(each.said for each in conversation.before(turn, 1))
     known = conversation.known(ctx, so_far, [order if subject else last], CANDIDATES)
     if not subject:
@@ -168,7 +174,7 @@ def _lessons_in(said: str, rate: Classify) -> list[str]:
             said = said[:start]
             break
         bar = POSSIBLE if _has_a_lessons_form(prose(sentence)) else PLAUSIBLE
-        is_lesson, leans = chances.lasting >= bar, clauses.leans_back(sentence)
+        is_lesson, leans = chances.lasting >= bar, leans_back(sentence)
         is_aside = not is_lesson and (sentence.endswith("?") or chances.label == "none")
         if is_open and leans and not is_aside:
             spans[-1] = (spans[-1][0], end)
@@ -184,12 +190,10 @@ def _lessons_in(said: str, rate: Classify) -> list[str]:
 
 
 def _parts(text: str, rate: Classify) -> list[str]:
-    for head, rest in clauses.splits(text):
+    for head, rest in clause_splits(text):
         if is_question(rest) and rate(head).lasting >= LIKELY:
             text = head
             break
-    parts = clauses.parts(text)
-    stand_alone = all(
-        rate(part).lasting >= POSSIBLE and not clauses.leans_back(part) for part in parts
-    )
+    parts = statements(text)
+    stand_alone = all(rate(part).lasting >= POSSIBLE and not leans_back(part) for part in parts)
     return parts if stand_alone else [text]

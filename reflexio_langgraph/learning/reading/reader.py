@@ -6,7 +6,7 @@ from reflexio_langgraph.context import Context
 from reflexio_langgraph.errors import ConfigurationError
 from reflexio_langgraph.learning.reading import llm, local
 from reflexio_langgraph.learning.reading.turns import Conversation, Reading, Taught
-from reflexio_langgraph.records import Draft, Remark, Run, now
+from reflexio_langgraph.records import Draft, Remark, Run, has_expired
 from reflexio_langgraph.text.grounding import is_quoted
 from reflexio_langgraph.text.secrets import MASK
 
@@ -50,8 +50,7 @@ def _read(ctx: Context, conversation: Conversation) -> Reading:
 
 def _may_keep(draft: Draft) -> bool:
     """Not if it was about a secret, or is from an old log and already over."""
-    is_over = draft.expires_at is not None and draft.expires_at <= now()
-    return not is_over and MASK not in f"{draft.do} {draft.quote}"
+    return not has_expired(draft) and MASK not in f"{draft.do} {draft.quote}"
 
 
 def _plugged_in(ctx: Context, conversation: Conversation) -> Iterator[Draft]:

@@ -1,6 +1,5 @@
-"""What both readers start from, a user's own turns, and what they return."""
+"""The readers' input, a user's own turns, and their output, a `Reading`."""
 
-import re
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -9,21 +8,16 @@ from typing import NamedTuple, Self
 
 from reflexio_langgraph.context import Context
 from reflexio_langgraph.governance import Decided, related
-from reflexio_langgraph.learning.extraction.requests import task_at
+from reflexio_langgraph.messages.tasks import task_at
 from reflexio_langgraph.records import Draft, Lesson, Remark, Run, Source, new_id
 from reflexio_langgraph.text.dates import with_dates
+from reflexio_langgraph.text.names import is_software
 from reflexio_langgraph.text.own_words import own_words
 
 EVERY_REQUEST = "Any request"
 """The situation of a standing lesson."""
 # We do not know the user's time zone, so a day is over once it is over everywhere.
 _END_OF_DAY = timedelta(hours=36)
-# The names under which an application's own parts write in the user's role.
-_SOFTWARE = re.compile(
-    r"(?<![a-z])(?:scheduler|cron|timer|trigger|webhook|system|bot|agent|assistant|supervisor"
-    r"|worker|tool|automation|middleware)s?(?![a-z])",
-    re.IGNORECASE,
-)
 
 
 class Turn(NamedTuple):
@@ -162,7 +156,7 @@ def _own_turns(run: Run) -> list[Turn]:
     names = {message.name or None for _, message in spoken}
     own = {name for name in names if name is None or name.casefold() == str(run.user_id).casefold()}
     if not own:  # An application may name its user otherwise than by their id.
-        people = {name for name in names if not _SOFTWARE.search(name or "")}
+        people = {name for name in names if not is_software(name or "")}
         own = people if len(people) == 1 else own
     return [
         Turn(at, said, message.corrects)

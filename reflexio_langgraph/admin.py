@@ -1,0 +1,121 @@
+"""What the command line, the server and the importers need beyond `Reflexio`'s public calls.
+
+They import nothing behind this file. It is not public, so it can change with them.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, Literal
+
+from reflexio_langgraph import retrieval
+from reflexio_langgraph.governance.transfer import adopt
+from reflexio_langgraph.learning import intake
+from reflexio_langgraph.learning.cleaning import clean_advice
+from reflexio_langgraph.learning.extraction.experts import MODEL_CALLS
+from reflexio_langgraph.learning.reading import reading_calls
+from reflexio_langgraph.ledger import Queue, Transaction
+from reflexio_langgraph.memory import Reflexio
+from reflexio_langgraph.messages import MessageLike
+from reflexio_langgraph.records import Job, Lesson, Message, Run
+from reflexio_langgraph.retrieval.calibration import Calibration
+from reflexio_langgraph.settings import Settings
+
+Note = dict[str, Any]
+
+
+class Admin:
+    def __init__(self, memory: Reflexio) -> None:
+        self._ctx, self._worker = memory._context, memory._worker
+        self._ledger = self._ctx.ledger
+
+    # Listing
+
+    def ids(self, kind: Literal["lesson", "run", "conflict"], prefix: str) -> Iterator[str]:
+        return self._ledger.ids(kind, prefix)
+
+    def agents(self) -> list[str]:
+        return self._ledger.agents()
+
+    def users(self, *, with_inactive: bool) -> list[str]:
+        """Those who have a lesson in service or, `with_inactive`, in any state."""
+        if not with_inactive:
+            return self._ledger.users()
+        former = {lesson.user_id for lesson in self._ledger.everyones(active=False).lessons()}
+        return sorted({*self._ledger.users(), *filter(None, former)})
+
+    def runs(self, user_id: str | None) -> Iterator[Run]:
+        return self._ledger.runs(user_id)
+
+    def has_run(self, run_id: str) -> bool:
+        return self._ledger.run(run_id) is not None
+
+    def lesson_count(self) -> int:
+        return self._ledger.everyones().size()
+
+    def models_last_used(self) -> dict[str, str]:
+        return self._ledger.of(None, self._ledger.agent).note("models") or {}
+
+    # Saving. None of these wakes the worker, except `save_run`.
+
+    def publish(self, messages: Iterable[MessageLike], **details: Any) -> bool:
+        """`Reflexio.publish`, which also takes a verdict's `source` and `comment`. True if new."""
+        return intake.publish(self._ctx, messages, **details).new
+
+    def adopt(self, lesson: Lesson) -> bool:
+        """Store a lesson that another system learned. True if new."""
+        cleaned = clean_advice(self._ctx, lesson)
+        return self._ledger.transact(lambda tx: adopt(self._ctx, tx, cleaned))
+
+    def save_run(self, run: Run) -> Run:
+        saved = intake.save_run(self._ctx, run)
+        self._ctx.wake()
+        return saved
+
+    def clean(self, text: str) -> str:
+        """Text after the application's redaction, with secrets masked."""
+        return self._ctx.clean(text)
+
+    # Notes: small values that every replica of a server must agree on
+
+    def note(self, name: str) -> Note:
+        return self._ledger.note(name) or {}
+
+    def update_note(self, name: str, change: Callable[[Note], Note]) -> Note:
+        """Change a note atomically, and return it as it then stands."""
+
+        def update(tx: Transaction) -> Note:
+            before = tx.note(name) or {}
+            if (after := change(before)) != before:
+                tx.save_note(name, after)
+            return after
+
+        return self._ledger.transact(update)
+
+    # Upkeep
+
+    def jobs(self) -> Iterator[Job]:
+        """This agent's jobs, the parked ones first."""
+        queue = Queue(self._ledger.store)
+        for parked in (True, False):
+            jobs = queue.jobs(parked=parked, where={"agent": self._ledger.agent})
+            yield from (job for job in jobs if job.tenant == self._ledger.tenant)
+
+    def steps_left(self) -> int:
+        """The database's queued work. A run counts twice, as it leaves a job to promote."""
+        queue = Queue(self._ledger.store)
+        return queue.size(parked=False) + queue.size(parked=False, where={"kind": "learn"})
+
+    def start_worker(self) -> None:
+        self._worker.start()
+
+    def calibrate(self) -> Calibration:
+        return retrieval.calibrate(self._ctx)
+
+
+def model_calls(messages: Sequence[Message], *, passed: bool | None) -> float:
+    """Estimate the LLM calls that learning from a conversation takes, without making any.
+
+    They read its turns, compare experts' answers, and reflect on a failure or judge the run.
+    """
+    experts = min(sum(bool(message.expert) for message in messages), MODEL_CALLS)
+    outcome = Settings().judge_rate if passed is None else not passed
+    return reading_calls(Run(messages=tuple(messages))) + experts + outcome

@@ -1,0 +1,99 @@
+"""A run's tool calls, each with its result."""
+
+import json
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from reflexio_langgraph.records import Message, Run, ToolCall
+from reflexio_langgraph.text.names import leaves
+from reflexio_langgraph.text.personal import without_values
+from reflexio_langgraph.text.tool_errors import diagnose, looks_like_an_error
+
+RESULT_CHARS = 20_000
+LOOP_CALLS = 3
+LOOKAHEAD = 30  # Steps. A success later than this has little to do with the failure.
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    call: ToolCall
+    result: str
+    turn: int
+    """The index of the result in `run.messages`."""
+    error: str | None
+    """What the tool said went wrong. It is untrusted, like the rest of the result."""
+    proposed: ToolCall | None = None
+    """The call as the model wrote it, if a person changed it before it ran."""
+
+    @property
+    def tool(self) -> str:
+        return self.call.name
+
+
+def steps(run: Run) -> list[Step]:
+    """Every call that got a result, those before `run.start` included."""
+    found = []
+    waiting: dict[str, list[ToolCall]] = {}
+    for turn, message in enumerate(run.messages):
+        if message.tool_calls:
+            waiting = {}
+            for call in reversed(message.tool_calls):
+                waiting.setdefault(call.id or call.name, []).append(call)
+        elif message.role == "tool" and waiting:
+            key = message.tool_call_id or message.name or ""
+            key = key if key in waiting else next(reversed(waiting))
+            call = waiting[key].pop()
+            if not waiting[key]:
+                del waiting[key]
+            result, error = message.content[:RESULT_CHARS], _error_in(message)
+            if message.edited:
+                found.append(Step(message.edited, result, turn, error, proposed=call))
+            elif not message.corrects:  # A call that a person rejected never ran.
+                found.append(Step(call, result, turn, error))
+    return found
+
+
+def new_steps(run: Run) -> list[Step]:
+    return [step for step in steps(run) if step.turn >= run.start]
+
+
+def stuck_on(taken: Sequence[Step]) -> Step | None:
+    """The call that the run was still repeating, to the same result, when it ended."""
+    if not taken:
+        return None
+    last = taken[-1]
+    repeats = sum(
+        (step.tool, step.call.args, step.result) == (last.tool, last.call.args, last.result)
+        for step in taken[-2 * LOOP_CALLS :]
+    )
+    return last if repeats >= LOOP_CALLS else None
+
+
+def _error_in(message: Message) -> str | None:
+    text = message.content[:RESULT_CHARS].strip()
+    if text.startswith("{") and (reported := _json_error(text)):
+        return reported
+    if message.is_error or (not text.startswith(("{", "[")) and looks_like_an_error(text)):
+        return text or "error"
+    return None
+
+
+def _json_error(text: str) -> str | None:
+    try:
+        body = json.loads(text)
+    except (ValueError, RecursionError):
+        return None
+    error = body.get("error") or body.get("errors")
+    if not (
+        error
+        or body.get("status") == "error"
+        or any(body.get(key) is False for key in ("ok", "success"))
+    ):
+        return None
+    said = [error, *(body.get(key) for key in ("message", "detail", "reason"))]
+    return ": ".join(value for _, value in leaves(said) if isinstance(value, str)) or "error"
+
+
+def diagnosis(step: Step, called: Collection[str] = ()) -> str:
+    """A failed step's error, without orders or that call's values. It may be empty."""
+    return without_values(diagnose(step.error or "", called, step.call.args), step.call.args)

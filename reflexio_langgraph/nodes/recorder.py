@@ -1,0 +1,267 @@
+"""Record one attempt of a run, cheaply as it goes, and turn that into messages at its end.
+
+No more is recorded than the models were shown, so that the application's redaction holds.
+"""
+
+import string
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+from reflexio_langgraph.errors import InputError
+from reflexio_langgraph.messages import read_messages
+from reflexio_langgraph.nodes import chat
+from reflexio_langgraph.nodes.human_in_the_loop import with_decisions
+from reflexio_langgraph.nodes.state import answer_in, messages_in
+from reflexio_langgraph.records import Message, Run, ToolCall
+from reflexio_langgraph.retrieval.block import strip_lessons
+
+_HISTORY = 24
+
+_UNSEEN = "[…]"
+# Messages further back than this were noted at an earlier call, or are too old to be recorded.
+_RECENT = 48
+_ALIKE = 0.6
+
+
+@dataclass(slots=True)
+class ToolUse:
+    call: ToolCall
+    result: Message | None = None
+
+
+@dataclass(slots=True)
+class Recorder:
+    given: Any = None
+    """The graph's input."""
+    earlier: list[Any] = field(default_factory=list)
+    """The conversation before the request, where the input holds it."""
+    asked: list[Any] = field(default_factory=list)
+    """The user's new messages; none if an earlier run has recorded them."""
+    resumed: bool = False
+    """It goes on from a checkpoint, where a model may already have answered the request."""
+    answers: list[str] = field(default_factory=list)
+    """The texts that the user resumed the run with."""
+    resume: Any = None
+    """The value that they resumed it with."""
+    screened: bool = False
+    """Middleware edits the state before a model sees it, so what no model saw may be raw."""
+    first: list[Any] | None = None
+    """The state's messages when the first node began."""
+    latest: list[Any] = field(default_factory=list)
+    shown: set[str] = field(default_factory=set)
+    """The text of each message that a model was shown."""
+    shown_by_id: dict[str, str] = field(default_factory=dict)
+    tools: dict[str, ToolUse] = field(default_factory=dict)
+    reply: Any = None
+    """The last message that a model wrote."""
+    model_calls: int = 0
+    tokens: int = 0
+    thought: bool = False
+
+    def note_state(self, state: Any) -> None:
+        self.note_end(state)
+        if self.first is None:
+            self.first = self.latest
+
+    def note_end(self, output: Any) -> None:
+        self.latest = messages_in(output) or self.latest
+
+    def note_prompt(self, prompt: Sequence[Any]) -> None:
+        for message in prompt[-_RECENT:]:
+            text = chat.text(message)
+            self.shown.add(text)
+            if key := chat.field(message, "tool_call_id") or chat.identity(message):
+                self.shown_by_id[key] = text
+
+    def note_reply(self, reply: Any) -> None:
+        self.reply = reply
+        self.model_calls += 1
+        self.tokens += _tokens(reply)
+        self.thought = self.thought or chat.relies_on_prefix(reply)
+
+    def recent(self) -> list[Message]:
+        """The end of the conversation as it was handed in; nothing without a request."""
+        return readable([*self.earlier[-_HISTORY:], *self.asked]) if self.asked else []
+
+    def request(self) -> Any:
+        """The user's last message, with its id if the state has given it one."""
+        if not self.asked:
+            return next(filter(chat.is_human, reversed(self.latest)), None)
+        asked, stated = self.asked[-1], (self.first or self.asked)[-1]
+        return stated if chat.text(stated) == chat.text(asked) else asked
+
+    def transcribe(self, run: Run) -> Run:
+        """The run with its messages, the earlier ones that the state holds, and its cost."""
+        earlier, asked, after = self._parts()
+        finished = run.ending == "finished"
+        # A graph may write human messages of its own, such as a critic's. They are not the user's.
+        new = [m for m in readable(after) if m.role != "user" or self._answers_a_pause(m)]
+        answered = any(m.role == "assistant" and not m.tool_calls for m in new)
+        history = readable(earlier[-_HISTORY:])
+        new = with_decisions(new, history, after, self.resume)
+        new = self._with_private_tools(new, history, before_last=finished and answered)
+        if finished and not answered:
+            new += self._answer(run.output, new)
+        history = [self._as_seen(m, finished=True) for m in history]
+        history = [m for m in history if m.role != "system" and m.content != _UNSEEN]
+        new = [self._as_seen(m, finished) for m in (*readable(asked), *new) if m.role != "system"]
+        self.thought = self.thought or any(map(chat.relies_on_prefix, after))
+        replies = self.model_calls or sum(m.role == "assistant" for m in new)
+        return run.replace(
+            messages=(*history, *new),
+            start=len(history),
+            steps=replies + sum(m.role == "tool" for m in new),
+            tokens=self.tokens or sum(map(_tokens, after)),
+        )
+
+    def _parts(self) -> tuple[list[Any], list[Any], list[Any]]:
+        """The messages before the request, the request, and those that followed it."""
+        first = self.first or [*self.earlier, *self.asked]
+        after = _following(first, self.latest)
+        asked, count = self.asked, len(self.asked)
+        texts = [chat.text(message) for message in asked]
+        if count and [chat.text(message) for message in first[-count:]] == texts:
+            first, asked = first[:-count], first[-count:]  # The state's copies have ids.
+        copies = [i for i, m in enumerate(after) if chat.is_human(m) and chat.text(m) in texts[-1:]]
+        if copies and self.latest[: len(first) + count] != [*first, *asked]:
+            return [*first, *after[: copies[-1]]], asked, after[copies[-1] + 1 :]
+        return first, asked, after
+
+    def _answers_a_pause(self, message: Message) -> bool:
+        return any(answer in message.content for answer in self.answers)
+
+    def _with_private_tools(
+        self, new: list[Message], history: list[Message], *, before_last: bool
+    ) -> list[Message]:
+        """Add the tool calls that left nothing in the state, such as one that raised."""
+        called = {call.id for message in (*history, *new) for call in message.tool_calls}
+        returned = {message.tool_call_id for message in new}
+        missing = []
+        for use in list(self.tools.values()):
+            if use.result and use.call.id not in returned:
+                if use.call.id not in called:
+                    missing.append(Message(role="assistant", tool_calls=(use.call,)))
+                missing.append(use.result)
+        at = len(new) - before_last
+        return [*new[:at], *missing, *new[at:]]
+
+    def _answer(self, output: Any, new: list[Message]) -> list[Message]:
+        """The answer of a graph that keeps it outside its messages."""
+        said = answer_in(output, self.given)
+        reply = [m for m in readable([self.reply] if self.reply else []) if m.content]
+        if said and not (reply and reply[0].content == said):
+            return [Message(role="assistant", content=said, id=chat.identity(self.reply))]
+        return [m for m in reply if not m.tool_calls and not self.screened and m not in new]
+
+    def _as_seen(self, message: Message, finished: bool) -> Message:
+        if message.role == "user":
+            return self._shown_part(message) if self.shown or self.screened else message
+        if self.screened and not self._was_shown(message):
+            if message.role == "tool" and not message.is_error:
+                return self._shown_part(message)
+            if message.role == "assistant" and not finished:
+                return message.replace(content="")
+        return message if message.edited else self._shown_copy(message)
+
+    def _was_shown(self, message: Message) -> bool:
+        key = message.tool_call_id or message.id
+        return key in self.shown_by_id or message.content in self.shown
+
+    def _shown_copy(self, message: Message) -> Message:
+        """The message as a model got it, if one did and it can be told by its id."""
+        shown = self.shown_by_id.get(message.tool_call_id or message.id or "")
+        if shown is None or message.content in shown:
+            return message
+        return message.replace(content=strip_lessons(shown))
+
+    def _shown_part(self, message: Message) -> Message:
+        """The message without the words that no model got.
+
+        The prompt itself would not do: a template's words must not pass for the user's.
+        """
+        if self._was_shown(message):
+            return self._shown_copy(message)
+        if any(message.content in text for text in self.shown):
+            return message
+        shown = {word for text in self.shown for word in _words(text)}
+        kept = [_UNSEEN]
+        for word in message.content.split():
+            if _bare(word) in shown:
+                kept.append(word)
+            elif kept[-1] != _UNSEEN:
+                kept.append(_UNSEEN)
+        return message.replace(content=" ".join(kept[1:]) or _UNSEEN)
+
+
+def with_context(run: Run, previous: Run | None, *, same_thread: bool) -> Run:
+    """Link a run to the one that it replies to, whose messages are its context.
+
+    A state's own history may be trimmed, or missing. It is kept where it ends in some other
+    answer: after time travel, or another user's turn.
+    """
+    if previous is None:
+        return run
+    history, new = run.messages[: run.start], run.messages[run.start :]
+    last = next((m for m in reversed(history) if m.role == "assistant"), None)
+    follows = last is not None and any(
+        m.role == "assistant" and (m.id == (last.id or "") or m.content == last.content != "")
+        for m in previous.messages[previous.start :]
+    )
+    if same_thread and (follows or last is None or previous.ending == "paused"):
+        context = previous.messages
+        if previous.ending == "paused" and new[:1] and new[0].content == previous.request:
+            new = new[1:]  # It paused before anything came of the request.
+        return run.replace(messages=(*context, *new), start=len(context), previous_id=previous.id)
+    return run.replace(previous_id=previous.id) if follows else run
+
+
+def readable(messages: Iterable[Any]) -> list[Message]:
+    """Messages as records, without those of a role that is the application's own."""
+    messages = list(messages)
+    with suppress(InputError):
+        return read_messages(messages)
+    read = []
+    for message in messages:
+        with suppress(InputError):
+            read += read_messages([message])
+    return read
+
+
+def _following(first: Sequence[Any], latest: Sequence[Any]) -> list[Any]:
+    """What a state's messages gained, even if older ones were trimmed or summarised."""
+    if not first:
+        return list(latest)
+    for index in (len(first) - 1, *reversed(range(len(latest)))):
+        if index < len(latest) and _same(latest[index], first[-1]):
+            return list(latest[index + 1 :])
+    old = {chat.identity(message) or chat.text(message) for message in first}
+    return [m for m in latest if (chat.identity(m) or chat.text(m)) not in old]
+
+
+def _same(one: Any, other: Any) -> bool:
+    if chat.identity(one) and chat.identity(other):
+        return chat.identity(one) == chat.identity(other)
+    return (chat.role(one), chat.text(one)) == (chat.role(other), chat.text(other))
+
+
+def _tokens(message: Any) -> int:
+    return int((chat.field(message, "usage_metadata") or {}).get("total_tokens", 0))
+
+
+def holds(message: Any, request: Any) -> bool:
+    """Whether a prompt's message holds the request, perhaps with some words redacted."""
+    said, asked = chat.text(message), chat.text(request).strip()
+    if asked in said or chat.identity(message) == (chat.identity(request) or ""):
+        return True
+    wanted = _words(asked)
+    return len(wanted & _words(said)) >= _ALIKE * len(wanted)
+
+
+def _words(text: str) -> set[str]:
+    return set(map(_bare, text.split()))
+
+
+def _bare(word: str) -> str:
+    return word.strip(string.punctuation).casefold()

@@ -1,0 +1,103 @@
+"""Leave out of a recall what a trial withholds, and what the thread already shows."""
+
+from collections.abc import Collection, Iterable, Sequence
+
+from reflexio_langgraph.outcomes import trials
+from reflexio_langgraph.records import Given, Lesson, Recall
+from reflexio_langgraph.records.recall import Explanation
+from reflexio_langgraph.retrieval.block import entry, estimate_tokens, render
+from reflexio_langgraph.settings import Settings
+
+
+def deliver(
+    found: Recall,
+    explanations: Sequence[Explanation],
+    thread: tuple[str | None, ...],
+    settings: Settings,
+) -> Recall:
+    """Withhold what chance says to. Nothing takes its place, or a trial would test two lessons."""
+    held_out = trials.draw(*thread) < settings.holdout
+    given: list[Given] = []
+    withheld: dict[str, str] = {}
+    for match in filter(lambda each: each.given, explanations):
+        lesson = match.lesson
+        share = trials.withhold_share(lesson, settings.withhold_share)
+        if held_out:
+            withheld[lesson.id] = "this thread is held out, to measure the lift of memory"
+        elif share and trials.draw(lesson.id, *thread) < share:
+            withheld[lesson.id] = "withheld from this thread, to measure its lift"
+        given.append(
+            Given(
+                lesson_id=lesson.id,
+                version=lesson.version,
+                agent=match.agent,
+                tokens=0 if lesson.id in withheld else estimate_tokens(entry(lesson)),
+                withheld=lesson.id in withheld,
+                randomised=bool(share or settings.holdout),
+            )
+        )
+    return _without(found.replace(given=tuple(given), held_out=held_out), explanations, withheld)
+
+
+def narrow(recall: Recall, *, shown: Collection[str], token_budget: int | None) -> Recall:
+    """The recall for a thread that has been sent lessons before.
+
+    Args:
+        shown: The ids of the lessons that it still shows. They are credited, not repeated.
+        token_budget: What it has left for the whole block. Standing preferences come first.
+    """
+    if not shown and (token_budget is None or estimate_tokens(recall.text) <= token_budget):
+        return recall
+    fitting = {each.lesson_id for each in recall.given}
+    seen = fitting.intersection(shown)
+    earlier = [each.lesson for each in recall.explanations if each.lesson.id in seen]
+    new = [lesson for lesson in recall.lessons if lesson.id not in seen]
+    over = set() if token_budget is None else _over_budget(new, earlier, token_budget)
+    given = tuple(
+        _as_shown(each) if each.lesson_id in seen else each
+        for each in recall.given
+        if each.lesson_id not in over
+    )
+    reasons = dict.fromkeys(seen, "the thread already shows it")
+    reasons |= dict.fromkeys(over, "over the thread's token budget")
+    return _without(recall.replace(given=given), recall.explanations, reasons, earlier)
+
+
+def _over_budget(lessons: list[Lesson], earlier: list[Lesson], budget: int) -> set[str]:
+    kept: dict[str, Lesson] = {}
+    for lesson in sorted(lessons, key=lambda each: not each.standing):
+        sides = {each.id: each for each in lessons if each is lesson or each.id in lesson.conflicts}
+        if estimate_tokens(render(list((kept | sides).values()), shown=earlier)) <= budget:
+            kept |= sides
+    return {lesson.id for lesson in lessons} - kept.keys()
+
+
+def _as_shown(given: Given) -> Given:
+    """Too late to withhold, it is delivered against the draw, and so is no part of the trial."""
+    randomised = given.randomised and not given.withheld
+    return given.replace(tokens=0, withheld=False, randomised=randomised)
+
+
+def _without(
+    recall: Recall,
+    explanations: Iterable[Explanation],
+    reasons: dict[str, str],
+    earlier: Sequence[Lesson] = (),
+) -> Recall:
+    """The recall that gives all but the lessons for which there is a reason not to."""
+    updated = [
+        each.replace(given=False, reason=reasons[each.lesson.id])
+        if each.lesson.id in reasons
+        else each
+        for each in explanations
+    ]
+    updated.sort(key=lambda each: not each.given)
+    lessons = [each.lesson for each in updated if each.given]
+    if lessons:
+        reason = "1 lesson applies." if len(lessons) == 1 else f"{len(lessons)} lessons apply."
+    elif updated:
+        reason = f"The best lesson was left out: {updated[0].reason}."
+    else:
+        reason = "There was nothing to search for."
+    text = render(lessons, shown=earlier)
+    return recall.replace(lessons=lessons, text=text, reason=reason, explanations=tuple(updated))
