@@ -2,6 +2,7 @@
 
 import json
 from functools import partial
+from inspect import signature
 from typing import Any, Literal
 
 from langchain_core.messages import AIMessage
@@ -21,7 +22,7 @@ class ChatModelBackend:
     def __init__(self, model: Any) -> None:
         self._model = model
         forms: list[Form] = ["tool", "prompt"] if hasattr(model, "bind_tools") else ["prompt"]
-        if (getattr(model, "profile", None) or {}).get("structured_output"):
+        if _takes_a_schema(model):
             forms.insert(0, "json_schema")
         self._forms = Forms(forms)
 
@@ -65,6 +66,18 @@ class ChatModelBackend:
         except (TypeError, ValueError) as error:  # How integrations turn down an option.
             raise NotImplementedError(form) from error
         return self._model
+
+
+def _takes_a_schema(model: Any) -> bool:
+    """By its profile or, for a model that LangChain does not know, by its integration's default.
+
+    Local servers enforce a schema, and ignore a forced tool call.
+    """
+    if "structured_output" in (profile := getattr(model, "profile", None) or {}):
+        return bool(profile["structured_output"])
+    method = getattr(model, "with_structured_output", None)
+    option = method and signature(method).parameters.get("method")
+    return bool(option and option.default == "json_schema")
 
 
 def _ending(message: AIMessage) -> str | None:

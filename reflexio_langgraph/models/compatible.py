@@ -20,6 +20,8 @@ class CompatibleBackend:
         self._forms: Forms[Form] = Forms(forms[forms.index(endpoint.provider.form) :])
         self._model = endpoint.model
         self._limit_name = "max_tokens"
+        # Local servers sample freely unless told not to, and a small model then misreads.
+        self._is_greedy = endpoint.self_hosted
         self._headers = dict.fromkeys(endpoint.foreign_headers("openai"), openai.omit)
         self._client = openai.OpenAI(
             api_key=endpoint.key or "none",  # Given none, the SDK would send OPENAI_API_KEY.
@@ -29,14 +31,21 @@ class CompatibleBackend:
         )
 
     def send(self, question: Question) -> Reply:
-        attempt = partial(self._complete, question)
+        limit_name, is_greedy = self._limit_name, self._is_greedy
         try:
-            return self._forms.send(attempt)
+            reply = self._forms.send(partial(self._complete, question))
         except openai.BadRequestError as error:
-            if "max_completion_tokens" not in str(error):
+            # OpenAI's newer models take only that name for the limit, and no temperature.
+            if "max_completion_tokens" in str(error) and limit_name == "max_tokens":
+                self._limit_name = "max_completion_tokens"
+            elif "temperature" in str(error) and is_greedy:
+                self._is_greedy = False
+            else:
                 raise
-            self._limit_name = "max_completion_tokens"  # OpenAI's newer models take only this.
-            return self._forms.send(attempt)
+            return self.send(question)
+        if reply.thought:  # At temperature 0, a model that thinks may go round in circles.
+            self._is_greedy = False
+        return reply
 
     def embed(self, texts: list[str], timeout: float) -> list[list[float]]:
         vectors = []
@@ -58,6 +67,7 @@ class CompatibleBackend:
         request: dict[str, Any] = {
             "messages": question.messages(),
             "response_format": _response_format(question, form),
+            "temperature": 0 if self._is_greedy else openai.omit,
             self._limit_name: question.max_tokens,
         }
         completion = self._client.chat.completions.create(

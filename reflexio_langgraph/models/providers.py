@@ -77,6 +77,11 @@ class Endpoint:
         """Whether this is the provider's own paid service."""
         return self.url == self.provider.url and self.provider.default_model is not None
 
+    @property
+    def self_hosted(self) -> bool:
+        """Whether it is a server of the user's own: Ollama, vLLM, or one named by its URL."""
+        return self.provider.default_model is None or self.name.endswith(f"@{self.url}")
+
     def foreign_headers(self, sdk: str) -> list[str]:
         """Headers that an SDK takes from the environment, but that were set for another URL."""
         if self.provider.name == sdk and self.key:

@@ -45,7 +45,8 @@ def models(request, provider, monkeypatch):
         spec = ChatAnthropic(model="claude-sonnet-5-6", **options)
     elif spec.startswith("ChatOpenAI"):
         options["use_responses_api"] = "Responses" in spec
-        spec = ChatOpenAI(model="small" if "tool" in spec else "gpt-5.4-mini", **options)
+        options["profile"] = {"structured_output": False} if "tool" in spec else None
+        spec = ChatOpenAI(model="gpt-5.4-mini", **options)
     else:
         monkeypatch.setenv(f"{spec.upper()}_API_KEY", KEY)
         monkeypatch.setenv(f"{spec.upper()}_BASE_URL", provider.url)
@@ -181,6 +182,23 @@ def test_a_server_that_renamed_the_output_limit_is_obeyed(provider):
     assert [r.body.get("max_completion_tokens") for r in provider.requests] == [None, 50, 50]
 
 
+@pytest.mark.parametrize(
+    ("first", "temperatures"),
+    [
+        ([GOOD], [0, 0]),
+        ([Fault(400, "Unsupported value: 'temperature'."), GOOD], [0, None, None]),
+        ([Says(GOOD, thinking="Let me see.")], [0, None]),
+    ],
+)
+def test_a_server_of_ones_own_is_asked_at_temperature_0_unless_it_refuses_or_thinks(
+    provider, first, temperatures
+):
+    provider.replies = [*first, GOOD]
+    models = Models(f"openai:small@{provider.url}")
+    assert ask(models) == ask(models)
+    assert [request.body.get("temperature") for request in provider.requests] == temperatures
+
+
 def thinks_for(tokens, thinking="First,"):
     def reply(request):
         enough = request.body["max_tokens"] > tokens
@@ -256,8 +274,16 @@ def test_the_schema_is_spelled_out_briefly():
 
 def test_a_chat_model_whose_server_refuses_a_forced_tool_is_asked_plainly(provider):
     provider.replies = [Fault(400, "tool_choice is not supported."), GOOD]
-    assert ask(Models(ChatOpenAI(model="small", base_url=provider.url, api_key=KEY))).score == 0.5
+    options = {"base_url": provider.url, "api_key": KEY, "profile": {"structured_output": False}}
+    assert ask(Models(ChatOpenAI(model="small", **options))).score == 0.5
     assert "tools" not in provider.requests[1].body
+
+
+def test_a_chat_model_that_langchain_does_not_know_is_sent_the_schema_first(provider):
+    provider.replies = [Fault(400, "response_format is not supported."), GOOD]
+    assert ask(Models(ChatOpenAI(model="small", base_url=provider.url, api_key=KEY))).score == 0.5
+    first, second = (request.body for request in provider.requests)
+    assert (first["response_format"]["type"], "tools" in second) == ("json_schema", True)
 
 
 @pytest.mark.parametrize(
