@@ -7,9 +7,10 @@ import json
 from collections.abc import Iterator, Sequence
 from datetime import date
 from functools import cache
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, create_model
+from pydantic.json_schema import SkipJsonSchema, WithJsonSchema
 
 from reflexio_langgraph.context import Context
 from reflexio_langgraph.governance import Decided
@@ -38,6 +39,8 @@ SAVED_LESSONS = 8
 EXAMPLES = 3
 LONG_QUOTE_TERMS = 8
 
+_AS_ENUM = WithJsonSchema({"type": "string", "enum": ["forget"]})  # Not every provider has `const`.
+
 
 class Found(BaseModel):
     quote: str
@@ -55,14 +58,31 @@ class Withdrawal(BaseModel):
     id: str
 
 
-class Entry(BaseModel):
+# An entry's shape depends on what its turn is. Given one shape for all, a small model calls a turn
+# a statement and then lists no lesson.
+class Teaching(BaseModel):
     turn: int
     gist: str = ""
-    is_: Literal[
-        "correction", "statement", "forget", "task", "complaint", "not_theirs", "private"
-    ] = Field(alias="is")
-    lessons: list[Found] = Field(default=[], json_schema_extra={"maxItems": 12})
+    is_: Literal["correction", "statement"] = Field(alias="is")
+    lessons: list[Found] = Field(default=[], json_schema_extra={"minItems": 1, "maxItems": 12})
     withdraw: list[Withdrawal] = Field(default=[], json_schema_extra={"maxItems": 12})
+
+
+class Forgetting(BaseModel):
+    turn: int
+    gist: str = ""
+    is_: Annotated[Literal["forget"], _AS_ENUM] = Field(alias="is")
+    lessons: SkipJsonSchema[list[Found]] = []
+    withdraw: list[Withdrawal] = Field(default=[], json_schema_extra={"maxItems": 12})
+
+
+class Passing(BaseModel):
+    turn: int
+    gist: str = ""
+    is_: Literal["task", "complaint", "not_theirs", "private"] = Field(alias="is")
+
+
+Entry = Teaching | Forgetting | Passing
 
 
 class Entries(BaseModel):
@@ -173,7 +193,7 @@ def _note(
     turn = window[entry.turn - 1]
     if entry.is_ in ("complaint", "correction"):
         reading.corrections.append(turn.place)
-    if entry.is_ not in ("correction", "statement", "forget"):
+    if isinstance(entry, Passing):
         return
     ids = {key: lesson.id for key, lesson in saved.items()}
     reading.items += [

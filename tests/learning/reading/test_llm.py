@@ -6,6 +6,7 @@ from datetime import timedelta
 import pytest
 
 from reflexio_langgraph import Reflexio, Settings
+from reflexio_langgraph.learning.reading import llm
 from reflexio_langgraph.learning.reading.llm import WINDOW_TURNS
 from reflexio_langgraph.records import now
 from reflexio_langgraph.testing import ScriptedChatModel
@@ -50,6 +51,12 @@ def test_the_model_words_the_rule_and_we_set_the_source(read):
 
 def test_json_inside_prose_is_read(read):
     assert read(SAID, entry(2, "correction", BY_SEA), wrap="Sure! Here it is:\n{}\nAnything else?")
+
+
+def test_the_schema_lets_no_statement_go_without_a_lesson():
+    shapes = llm._entries(1).model_json_schema()["$defs"]
+    assert shapes["Teaching"]["properties"]["lessons"]["minItems"] == 1
+    assert "lessons" not in shapes["Passing"]["properties"]
 
 
 def test_its_nothing_here_stands(read):
