@@ -67,6 +67,8 @@ ACTIVITIES = LIGHT | _terms("""
     calculate format up out choose deal reply organise provision
 """)
 """What is being done in a situation, where it hardly narrows the situation."""
+ABOVE = _terms("over above longer later higher larger bigger")
+BELOW = _terms("under below shorter earlier lower smaller fewer")
 ORDERS = {"before": "time", "then": "time", "after": "time", "to": "way", "into": "way"}
 NUMBERS = {
     word: str(value)

@@ -162,6 +162,18 @@ def test_a_judges_word_alone_only_opens_a_conflict(taught):
     assert [len(each.conflicts) for each in lessons] == [1, 1]
 
 
+@pytest.mark.parametrize(
+    "advice",
+    [
+        ("don't post it on a holiday", "never post it unsigned"),
+        ("post at least 3 copies", "don't post more than 8 copies"),
+        ("the parcel must weigh over 1 kg", "the parcel must weigh under 20 kg"),
+    ],
+)
+def test_a_judge_cannot_set_two_bans_or_two_limits_against_each_other(taught, advice):
+    assert [each.conflicts for each in taught("opposite", *advice)] == [(), ()]
+
+
 COMPATIBLE = [
     "nothing before 9am", "nothing after 5pm", "never on Monday", "never on Friday",
     "at least 15 minutes", "at most 50 minutes", "cc Ingrid", "cc Pavel", "add an agenda",

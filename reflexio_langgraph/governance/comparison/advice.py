@@ -98,6 +98,23 @@ def is_incompatible(one: str, other: str) -> bool:
     return differ or stance(one, other).disagrees
 
 
+def can_both_hold(one: str, other: str) -> bool:
+    """Whether their form alone leaves a way to follow both: two bans, or a floor and a ceiling."""
+    a, b = claims(one), claims(other)
+    if stance(one, other).disagrees or not (a.each and b.each):
+        return False
+    return all(claim.negated for claim in (*a.each, *b.each)) or {_bound(a), _bound(b)} == {-1, 1}
+
+
+def _bound(text: Claims) -> int:
+    """1 if it sets a floor, -1 if a ceiling, else 0."""
+    if len(text.each) != 1:
+        return 0
+    [claim] = text.each
+    side = bool(claim.terms & lexicon.ABOVE) - bool(claim.terms & lexicon.BELOW)
+    return -side if claim.negated else side
+
+
 def replaces_a_part(new: str, old: str) -> bool:
     """Whether it is the same sentence with something else in one place, or bans what was asked."""
     a, b = claims(new), claims(old)

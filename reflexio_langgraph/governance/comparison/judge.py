@@ -7,7 +7,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field, create_model
 
 from reflexio_langgraph.context import Context
-from reflexio_langgraph.governance.comparison.advice import is_incompatible
+from reflexio_langgraph.governance.comparison.advice import can_both_hold, is_incompatible
 from reflexio_langgraph.governance.comparison.comparer import can_merge
 from reflexio_langgraph.limits import clip
 from reflexio_langgraph.prompts import json_line, render
@@ -43,7 +43,10 @@ def _comparisons(count: int) -> type[_Comparisons]:
 
 
 def ask_judge(ctx: Context, lesson: Lesson, others: Sequence[Lesson]) -> dict[str, Opinion]:
-    """The model's opinion of each other lesson, by id. It cannot make two numbers or names one."""
+    """The model's opinion of each other lesson, by id, where the words do not rule it out.
+
+    It cannot make two numbers or names one, nor set two bans or two limits against each other.
+    """
     if not others:
         return {}
     lines = [quoted(lesson), *(quoted(each, n=n) for n, each in enumerate(others, 1))]
@@ -59,10 +62,15 @@ def ask_judge(ctx: Context, lesson: Lesson, others: Sequence[Lesson]) -> dict[st
     for each in reply.others:
         if 1 <= each.n <= len(others):
             other = others[each.n - 1]
-            may_agree = can_merge(lesson, other) and not is_incompatible(lesson.do, other.do)
-            if each.advice != "same" or may_agree:
+            if _is_possible(each.advice, lesson, other):
                 opinions[other.id] = each.advice
     return opinions
+
+
+def _is_possible(opinion: Opinion, one: Lesson, other: Lesson) -> bool:
+    if opinion == "same":
+        return can_merge(one, other) and not is_incompatible(one.do, other.do)
+    return opinion == "different" or not can_both_hold(one.do, other.do)
 
 
 def quoted(lesson: Lesson, **more: int) -> str:
