@@ -86,6 +86,27 @@ def preferences(scoring: Scoring, rows: list[Row]) -> None:
     report("learned from an opening turn", [scoring.learn(str(n), [t]) for n, t in enumerate(said)])
 
 
+def intents_clinc(scoring: Scoring, rows: list[Row]) -> None:
+    """Its out-of-scope requests, on which the classifier is not trained."""
+    said = [row["text"] for row in scoring.sample([r for r in rows if r["role"] == "decline_far"])]
+    report("one-off requests stored", [scoring.learn(str(n), [t]) for n, t in enumerate(said)])
+
+
+def conventions(scoring: Scoring, rows: list[Row]) -> None:
+    """First conversations of the dialogues that the learning benchmark does not score."""
+    learned, others = [], []
+    for row in scoring.sample([row for row in rows if row["id"] % 4]):
+        part, mentor = row["sessions"][0], row["mentor"]
+        _, *said = re.split(rf"(?m)^\W*({mentor}|{row['mentee']})\W*?:\**", part["text"])
+        turns = [text.strip() for text in said[1::2]][said[0] != mentor :]
+        taught = scoring.learn(str(row["id"]), turns)
+        names = [name for topic in part["topic"] for name in re.findall(r"'(\S+?)'", topic)]
+        learned += [holds(taught, name) for name in names]
+        others.append(sum(not any(name in each.do for name in names) for each in taught))
+    report("a convention's prefix, suffix or decorator learned", learned)
+    print(f"  {sum(others)} other lessons in {len(others)} conversations")
+
+
 def standing_corrections(scoring: Scoring, rows: list[Row]) -> None:
     taught = [(row["key"], scoring.follow_up(row)) for row in scoring.sample(rows)]
     report("learned, with their key", [holds(lessons, key) for key, lessons in taught if key])
@@ -181,6 +202,8 @@ BENCHMARKS = {
         each.__name__: each
         for each in (turns_real, preferences, standing_corrections, month, reported)
     },
+    "intents_clinc": intents_clinc,
+    "conventions": conventions,
     **{f"corrections_{name}": corrections for name in ("coding", "sgd", "ukp")},
 }
 

@@ -12,7 +12,7 @@ from reflexio_langgraph.learning.reading.classifier import LASTING, PLACES, Labe
 from reflexio_langgraph.text.requests import is_general
 
 EXAMPLES = Path(__file__).parent / "examples"
-INTENTS = 400
+INTENTS = 700
 ORDINARY: tuple[Label, ...] = ("none", "change", "mistake", "paste")
 
 # Words that make any instruction a rule, a one-off or a withdrawal, and words that change nothing.

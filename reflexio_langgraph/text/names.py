@@ -1,7 +1,7 @@
 """Names in code and data: field names in any spelling, identifiers, and what a name implies."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 from typing import Any
 from unicodedata import normalize
@@ -31,6 +31,8 @@ _PERSONAL = re.compile(
     re.IGNORECASE,
 )
 _LOOKING = terms("fetch find list load look lookup read retrieve search show view")
+
+_CHANGING = terms("update change modify edit amend alter adjust")
 
 
 @lru_cache(maxsize=4096)
@@ -83,13 +85,6 @@ def is_personal(argument: str) -> bool:
     return bool(_PERSONAL.search(argument))
 
 
-def does_the_work(tool: str, request: str) -> bool:
-    """Whether a tool's name says that it does what the request asks, and does not only look."""
-    name = re.sub(r"[_.-]|(?<=[a-z])(?=[A-Z])", " ", tool)
-    verb = terms(name.partition(" ")[0])
-    return bool(verb - _LOOKING and terms(name) & terms(request))
-
-
 def leaves(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
     """The plain values in nested arguments, each with a path such as `flights[].date`."""
     if isinstance(value, dict):
@@ -100,3 +95,17 @@ def leaves(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
             yield from leaves(item, f"{path}[]")
     else:
         yield path, value
+
+
+def does_the_work(tool: str, request: str, *, helpers: Iterable[str] = ()) -> bool:
+    """Whether a tool's name says that it does what the request asks, and does not only look.
+
+    A word that the names of its `helpers` have too, such as "order", shows nothing.
+    """
+    verb, asked = terms(snake(tool).partition("_")[0]), terms(request)
+    own = _name_terms(tool).difference(*map(_name_terms, helpers))
+    return bool(verb - _LOOKING and (own & asked or (verb & _CHANGING and asked & _CHANGING)))
+
+
+def _name_terms(name: str) -> frozenset[str]:
+    return terms(snake(name).replace("_", " "))

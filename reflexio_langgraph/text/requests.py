@@ -5,7 +5,7 @@ import re
 from reflexio_langgraph.limits import clip
 from reflexio_langgraph.text.own_words import is_acknowledgement
 from reflexio_langgraph.text.sentences import sentences
-from reflexio_langgraph.text.terms import terms, words
+from reflexio_langgraph.text.terms import terms, word_set, words
 
 _NOT = r"(?:do not|don['’]?t|never|no need to)"
 _CLAUSE = r"(?:^|[.,:;!?(] ?|\b(?:please|and|but|just|now) )"
@@ -104,9 +104,15 @@ _FOR_GOOD = re.compile(
     r"|by default|remember(?::| that))(?!\w)",
     re.IGNORECASE,
 )
+_ONCE = re.compile(
+    r"\b(?:this time(?! of| zone)|this once|(?:just|only) for (?:now|this one))\b", re.IGNORECASE
+)
+_FIRST_PERSON = word_set("i im ive me my mine we weve us our ours")
 _VALUE = re.compile(r"""(?<!\w)["'`]\w|[:=] ?\w|\bbe \w+\W*$""")
 _RULE = re.compile(
-    r"(?:^|[,.;:!–—-] |\b(?:please|and|but|should|must) )(?:always|never) "
+    r"(?:^|[,.;:!–—-] |\b(?:please|and|but|should|must|you to"
+    r"|sure (?:that )?you|(?:sure|remember) to) )"
+    r"(?:always|never) "
     r"(?!mind|again|heard|been|seen|knew|had|thought|got|(?:an?|the|\w+(?:ing|[^e]ed|[^s]s))\b)"
     r"\w+ \w|\b(?:i|we) (?:always|never) (?:want|prefer|need|use)\b"
     r"|\b(?:always|never|must be):?\s+`code`"
@@ -159,9 +165,23 @@ def is_question(text: str) -> bool:
     return bool(_QUESTION.match(text) or text.endswith("?")) and len(sentences(text)) == 1
 
 
+def asks_for_something(text: str) -> bool:
+    """Whether it says "please", "I'd like" or the like."""
+    return _ASKING.search(text) is not None
+
+
 def says_for_good(text: str) -> bool:
     """Whether it says outright that it is meant for later occasions too."""
     return _FOR_GOOD.search(text) is not None
+
+
+def says_once(text: str) -> bool:
+    """Whether it says outright that it is for this occasion."""
+    return _ONCE.search(text) is not None
+
+
+def is_about_self(text: str) -> bool:
+    return not _FIRST_PERSON.isdisjoint(words(text))
 
 
 def states_a_rule(text: str) -> bool:

@@ -23,7 +23,7 @@ def tool_path(run: Run, source: Source) -> Draft | None:
     if not 2 <= len(path) <= MAX_PATH:
         return None
     asked = _wordings(run, worked[-1], [step.call.args for step in worked])
-    situations = [each for each in asked if does_the_work(path[-1], each)]
+    situations = [each for each in asked if does_the_work(path[-1], each, helpers=path[:-1])]
     if not situations and any(step.error and step.tool not in path for step in taken):
         situations = list(asked)
     if not situations:

@@ -1,6 +1,7 @@
 """Read a user's turns with no LLM: keep those of their sentences that a classifier is sure of."""
 
 from collections.abc import Callable, Iterator
+from datetime import date
 from functools import cache, partial
 
 from reflexio_langgraph.context import Context
@@ -17,12 +18,15 @@ from reflexio_langgraph.records import Draft, Lesson
 from reflexio_langgraph.text.attributes import attribute
 from reflexio_langgraph.text.dates import last_day
 from reflexio_langgraph.text.grounding import is_quoted
-from reflexio_langgraph.text.own_words import is_acknowledgement, is_latin, prose
+from reflexio_langgraph.text.own_words import is_acknowledgement, is_latin, prose, without_output
 from reflexio_langgraph.text.requests import (
     REJECTION,
+    asks_for_something,
+    is_about_self,
     is_question,
     is_wish,
     says_for_good,
+    says_once,
     states_a_rule,
     subject_of,
 )
@@ -37,6 +41,7 @@ from reflexio_langgraph.text.terms import terms
 
 Classify = Callable[[str], Chances]
 
+CERTAIN = 0.95
 SURE = 0.85
 LIKELY = 0.5
 PLAUSIBLE = 0.35
@@ -44,6 +49,7 @@ PLAUSIBLE = 0.35
 POSSIBLE = 0.1
 """Enough where something besides the classifier speaks for a text."""
 SENTENCES = 24
+FEW_SENTENCES = 3
 LESSON_CHARS = 1_200
 TOGETHER_CHARS = 150
 WORDING_CHARS = 400
@@ -52,7 +58,8 @@ CANDIDATES = 16
 
 def read(ctx: Context, conversation: Conversation) -> Reading:
     reading = Reading()
-    for turn in conversation.turns:
+    for typed in conversation.turns:
+        turn = typed._replace(said=without_output(typed.said))
         if is_acknowledgement(turn.said) or not is_latin(prose(turn.said)):
             continue
         rate = cache(partial(_rate, ctx, _place(conversation.reply_before(turn))))
@@ -113,20 +120,21 @@ def _quotes(lesson: Lesson) -> list[str]:
 
 
 def _drafts(conversation: Conversation, turn: Turn, said: str, rate: Classify) -> Iterator[Draft]:
-    whole, own = rate(said), prose(said)
+    whole, own, place = rate(said), prose(said), _place(conversation.reply_before(turn))
     if turn.corrects or _has_a_lessons_form(own):  # Words that come with a failure are not idle.
         bar = POSSIBLE
     elif says_for_good(own):
         bar = PLAUSIBLE
     else:  # An answer to the agent's question is nearly always a detail of the task in hand.
-        is_answer = _place(conversation.reply_before(turn)) == "answer"
-        bar = max(whole.bars["teaches"], SURE if is_answer else 0)
+        bar = max(whole.bars["teaches"], SURE if place == "answer" else 0)
     if not said or _lasting(said, rate) < bar:
         return
     texts = [
         text
         for text in _lessons_in(said, rate)
-        if len(text) <= LESSON_CHARS and (says_for_good(text) or not is_question(text))
+        if len(text) <= LESSON_CHARS
+        and not _is_for_now(text, rate, conversation.today)
+        and not (place == "opening" and _is_part_of_the_task(text, said, rate))
     ]
     # A long turn can pass by chance, so some part of it must be convincing on its own.
     if all(_lasting(text, rate) < min(bar, LIKELY) for text in texts):
@@ -151,6 +159,22 @@ def _drafts(conversation: Conversation, turn: Turn, said: str, rate: Classify) -
         )
 
 
+def _is_for_now(text: str, rate: Classify, today: date) -> bool:
+    """Whether it asks, says "this time", or names a day without plainly being a lesson."""
+    if says_for_good(text):
+        return False
+    is_doubtful = rate(text).label != "temporary" and rate(text).lasting < SURE
+    return is_question(text) or says_once(text) or bool(is_doubtful and last_day(text, today))
+
+
+def _is_part_of_the_task(text: str, said: str, rate: Classify) -> bool:
+    """In an opening turn, a sentence that is not about its speaker nearly always is."""
+    sentence = next((each for each in sentences(said) if text in each), text)
+    if is_about_self(sentence) or says_for_good(sentence):
+        return False
+    return rate(sentence).label != "style" and rate(sentence).lasting < CERTAIN
+
+
 def _lasting(text: str, rate: Classify) -> float:
     """A "No, that's wrong." must not drown the rule that follows it."""
     rules = filter(states_a_rule, sentences(text)[1:2] if REJECTION.match(text) else ())
@@ -166,14 +190,17 @@ def _lessons_in(said: str, rate: Classify) -> list[str]:
     spans: list[tuple[int, int]] = []
     lead = None  # The start of a "No." or a complaint, which belongs to the lesson that follows.
     is_open = False
-    for start, end in sentence_spans(said)[:SENTENCES]:
+    found = sentence_spans(said)[:SENTENCES]
+    # Among many sentences one looks like a lesson by chance, so each must then pass on its own.
+    plain_bar = rate(said).bars["teaches"] if len(found) > FEW_SENTENCES else PLAUSIBLE
+    for start, end in found:
         sentence, chances = said[start:end], rate(said[start:end])
         if chances.label == "private":
             return []
         if chances.of["paste"] + chances.of["play"] >= max(PLAUSIBLE, chances.lasting):
             said = said[:start]
             break
-        bar = POSSIBLE if _has_a_lessons_form(prose(sentence)) else PLAUSIBLE
+        bar = POSSIBLE if _has_a_lessons_form(prose(sentence)) else plain_bar
         is_lesson, leans = chances.lasting >= bar, leans_back(sentence)
         is_aside = not is_lesson and (sentence.endswith("?") or chances.label == "none")
         if is_open and leans and not is_aside:
@@ -191,7 +218,10 @@ def _lessons_in(said: str, rate: Classify) -> list[str]:
 
 def _parts(text: str, rate: Classify) -> list[str]:
     for head, rest in clause_splits(text):
-        if is_question(rest) and rate(head).lasting >= LIKELY:
+        is_request = is_question(rest) or (
+            asks_for_something(rest) and rate(rest).lasting < POSSIBLE
+        )
+        if is_request and len(terms(head)) > 1 and rate(head).lasting >= LIKELY:
             text = head
             break
     parts = statements(text)

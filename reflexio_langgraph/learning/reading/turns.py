@@ -93,7 +93,7 @@ class Conversation:
         return self.at.date()
 
     def before(self, turn: Turn, count: int) -> Sequence[Turn]:
-        end = bisect_left(self.turns, turn)
+        end = bisect_left(self.turns, turn.place, key=lambda each: each.place)
         return self.turns[max(0, end - count) : end]
 
     def reply_before(self, turn: Turn) -> str | None:

@@ -143,6 +143,15 @@ def test_a_pass_teaches_its_path_without_failures_and_repeats(ctx):
     assert path.when == "Pay …"
 
 
+@pytest.mark.parametrize(
+    ("request_", "is_kept"),
+    [("I need help with my order", False), ("Please change my order", True)],
+)
+def test_a_path_needs_more_in_common_with_its_request_than_its_subject(ctx, request_, is_kept):
+    run = run_of(request_, call("get_order", "a"), call("update_order", "ok"))
+    assert bool(from_verdict(ctx, run, Verdict(passed=True))) is is_kept
+
+
 def test_one_call_is_no_strategy(ctx):
     assert not from_verdict(ctx, run_of("Pay", call("pay", "ok")), Verdict(passed=True))
 

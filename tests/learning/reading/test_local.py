@@ -48,6 +48,7 @@ def test_a_lasting_correction_is_kept_whole_under_its_request(memory, said):
         "yes, cancel them all",
         "what time does it land",
         "make it Tuesday this time",
+        "no hold luggage this time, we only take backpacks",
         "the link you sent gives a 404",
         "No, that's wrong.",
         "great, thanks, that's all for today",
@@ -162,3 +163,47 @@ def test_a_comment_is_filed_under_the_request_and_not_the_thanks(memory):
 def test_another_embedder_reads_the_wording_alone():
     with Reflexio(":memory:", embedder=HashEmbeddings(), worker="inline") as memory:
         assert tell(memory, FLIGHT, "what time does it land", RULE) == [RULE]
+
+
+@pytest.mark.parametrize(
+    "output",
+    [
+        "$ make deploy\nrefusing to push: the branch must be clean\nalways commit first",
+        "TypeError: x is undefined\n    at load (/srv/conf.ts:12:7)\n    at main (/srv/a.ts:3:1)",
+        'Traceback (most recent call last):\n  File "a.py", line 1\nValueError: never pass None',
+        "[build] targets must always be listed\n/home/ann/shop/dist",
+    ],
+)
+def test_a_programs_output_is_no_lesson_and_a_rule_beside_it_is(memory, output):
+    rule = "Never deploy without running the tests."
+
+    assert tell(memory, "Deploy the shop", f"{output}\n\n{rule}") == [rule]
+
+
+def test_a_rule_keeps_the_command_in_its_code_fence(memory):
+    rule = "No, always deploy with\n```\n$ make release\n```"
+
+    assert tell(memory, "Deploy the shop", rule) == [rule]
+
+
+def test_the_small_talk_around_a_rule_is_not_kept(memory):
+    rule = "From now on, start the name of every test file with 'check_'."
+    said = (
+        "What a thoughtful answer. We care deeply about the growth of our people, and it shows. "
+        f"{rule} I'm confident that you will thrive here. Do come to me with any worries."
+    )
+
+    assert tell(memory, "How was your first week?", said) == [rule]
+
+
+@pytest.mark.parametrize(
+    "said",
+    [
+        "find a florist in my part of town",
+        "is the ferry near my house running today",
+        "A guest's suitcase is three days late. Draft a reply.",
+        "add a table of costs for each site and month. group all the sites of a region together.",
+    ],
+)
+def test_an_opening_request_and_its_details_are_no_lesson(memory, said):
+    assert tell(memory, said) == []
