@@ -1,5 +1,6 @@
 """Writes docs/cli.md from the commands' own help: `python -m tests.cli.reference`."""
 
+from collections import Counter
 from pathlib import Path
 
 import typer
@@ -41,14 +42,21 @@ Every command takes these, after its name.
 
 def render():
     commands = typer.main.get_command(app).commands
-    parts = [OPENING, _table(filter(_is_shared, commands["stats"].params))]
+    shared = [_row(each) for each in commands["stats"].params if _is_shared(each)]
+    own = {
+        name: [each for each in commands[name].params if not _is_shared(each)]
+        for names in COMMANDS.values()
+        for name in names
+    }
+    uses = Counter(_row(each) for parameters in own.values() for each in parameters)
+    recurring = [row for row, count in uses.items() if count >= 4 and row[0].startswith("`--")]
+    parts = [OPENING, _table(shared), "Several commands take these.\n", _table(recurring)]
     for panel, names in COMMANDS.items():
         parts.append(f"## {panel}\n")
         for name in names:
-            own = [each for each in commands[name].params if not _is_shared(each)]
-            arguments = [_name(each) for each in own if each.param_type_name == "argument"]
+            arguments = [_name(each) for each in own[name] if each.param_type_name == "argument"]
             parts += [f"### `{' '.join([name, *arguments])}`\n", f"{commands[name].help}\n"]
-            parts += [_table(own)] if own else []
+            parts += [_list(map(_row, own[name]), recurring)] if own[name] else []
     return "\n".join(parts)
 
 
@@ -63,18 +71,29 @@ def _name(parameter):
     return f"{names} {parameter.metavar}" if parameter.metavar else names
 
 
-def _table(parameters):
-    lines = ["| Parameter | Meaning |", "| --- | --- |"]
-    for each in parameters:
-        default = each.show_default if isinstance(each.show_default, str) else each.default
-        notes = [
-            each.help,
-            each.required and each.param_type_name == "option" and "Required.",
-            default and not isinstance(default, bool) and f"Default: {default}.",
-            each.envvar and f"Also `{each.envvar}`.",
-        ]
-        lines.append(f"| `{_name(each)}` | {' '.join(filter(None, notes))} |")
-    return "\n".join(lines) + "\n"
+def _row(parameter):
+    shown = parameter.show_default
+    default = shown if isinstance(shown, str) else parameter.default
+    notes = [
+        parameter.help,
+        parameter.required and parameter.param_type_name == "option" and "Required.",
+        default and not isinstance(default, bool) and f"Default: {default}.",
+        parameter.envvar and f"Also `{parameter.envvar}`.",
+    ]
+    return f"`{_name(parameter)}`", " ".join(filter(None, notes))
+
+
+def _table(rows):
+    lines = (f"| {name} | {meaning} |\n" for name, meaning in rows)
+    return "| Option | Meaning |\n| --- | --- |\n" + "".join(lines)
+
+
+def _list(rows, recurring):
+    rows = list(rows)
+    lines = [f"- {name}: {meaning}\n" for name, meaning in rows if (name, meaning) not in recurring]
+    if names := [row[0] for row in rows if row in recurring]:
+        lines.append(f"- {', '.join(names)}: [as above](#shared-options).\n")
+    return "".join(lines)
 
 
 if __name__ == "__main__":
