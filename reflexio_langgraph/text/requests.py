@@ -107,6 +107,7 @@ _FOR_GOOD = re.compile(
 _ONCE = re.compile(
     r"\b(?:this time(?! of| zone)|this once|(?:just|only) for (?:now|this one))\b", re.IGNORECASE
 )
+_BAN = re.compile(rf"(?:please )?(?:{_NOT}|stop)\b", re.IGNORECASE)
 _FIRST_PERSON = word_set("i im ive me my mine we weve us our ours")
 _VALUE = re.compile(r"""(?<!\w)["'`]\w|[:=] ?\w|\bbe \w+\W*$""")
 _RULE = re.compile(
@@ -178,6 +179,11 @@ def says_for_good(text: str) -> bool:
 def says_once(text: str) -> bool:
     """Whether it says outright that it is for this occasion."""
     return _ONCE.search(text) is not None
+
+
+def is_ban(text: str) -> bool:
+    """Whether its last sentence tells the listener not to do something."""
+    return _BAN.match(sentences(text)[-1]) is not None
 
 
 def is_about_self(text: str) -> bool:

@@ -1,7 +1,6 @@
 """Read a user's turns with no LLM: keep those of their sentences that a classifier is sure of."""
 
 from collections.abc import Callable, Iterator
-from datetime import date
 from functools import cache, partial
 
 from reflexio_langgraph.context import Context
@@ -23,8 +22,10 @@ from reflexio_langgraph.text.requests import (
     REJECTION,
     asks_for_something,
     is_about_self,
+    is_ban,
     is_question,
     is_wish,
+    request_likeness,
     says_for_good,
     says_once,
     states_a_rule,
@@ -125,15 +126,17 @@ def _drafts(conversation: Conversation, turn: Turn, said: str, rate: Classify) -
         bar = POSSIBLE
     elif says_for_good(own):
         bar = PLAUSIBLE
-    else:  # An answer to the agent's question is nearly always a detail of the task in hand.
-        bar = max(whole.bars["teaches"], SURE if place == "answer" else 0)
+    elif place == "answer":  # An answer to the agent's question is nearly always a task's detail.
+        bar = SURE
+    else:  # A turn that both complains and teaches has its score split between the two.
+        bar = LIKELY if whole.corrects else whole.bars["teaches"]
     if not said or _lasting(said, rate) < bar:
         return
     texts = [
         text
         for text in _lessons_in(said, rate)
         if len(text) <= LESSON_CHARS
-        and not _is_for_now(text, rate, conversation.today)
+        and (says_for_good(text) or not (is_question(text) or says_once(text)))
         and not (place == "opening" and _is_part_of_the_task(text, said, rate))
     ]
     # A long turn can pass by chance, so some part of it must be convincing on its own.
@@ -157,14 +160,6 @@ def _drafts(conversation: Conversation, turn: Turn, said: str, rate: Classify) -
             wordings=[] if label == "style" else [request or rest],
             until=until,
         )
-
-
-def _is_for_now(text: str, rate: Classify, today: date) -> bool:
-    """Whether it asks, says "this time", or names a day without plainly being a lesson."""
-    if says_for_good(text):
-        return False
-    is_doubtful = rate(text).label != "temporary" and rate(text).lasting < SURE
-    return is_question(text) or says_once(text) or bool(is_doubtful and last_day(text, today))
 
 
 def _is_part_of_the_task(text: str, said: str, rate: Classify) -> bool:
@@ -192,7 +187,8 @@ def _lessons_in(said: str, rate: Classify) -> list[str]:
     is_open = False
     found = sentence_spans(said)[:SENTENCES]
     # Among many sentences one looks like a lesson by chance, so each must then pass on its own.
-    plain_bar = rate(said).bars["teaches"] if len(found) > FEW_SENTENCES else PLAUSIBLE
+    is_short = len(found) <= FEW_SENTENCES
+    plain_bar = PLAUSIBLE if is_short else rate(said).bars["teaches"]
     for start, end in found:
         sentence, chances = said[start:end], rate(said[start:end])
         if chances.label == "private":
@@ -201,9 +197,14 @@ def _lessons_in(said: str, rate: Classify) -> list[str]:
             said = said[:start]
             break
         bar = POSSIBLE if _has_a_lessons_form(prose(sentence)) else plain_bar
-        is_lesson, leans = chances.lasting >= bar, leans_back(sentence)
+        is_lesson = chances.lasting >= bar
         is_aside = not is_lesson and (sentence.endswith("?") or chances.label == "none")
-        if is_open and leans and not is_aside:
+        leans = not is_aside and (leans_back(sentence) or not terms(sentence))
+        may_remedy = (
+            is_short and not is_lesson and terms(sentence) and not request_likeness(sentence)
+        )
+        # What follows a ban, and asks for nothing new, says why or what to do instead.
+        if is_open and (leans or (may_remedy and is_ban(said[slice(*spans[-1])]))):
             spans[-1] = (spans[-1][0], end)
         elif is_lesson:
             spans.append((start if lead is None else lead, end))

@@ -207,3 +207,9 @@ def test_the_small_talk_around_a_rule_is_not_kept(memory):
 )
 def test_an_opening_request_and_its_details_are_no_lesson(memory, said):
     assert tell(memory, said) == []
+
+
+def test_a_ban_keeps_what_to_do_instead_but_not_the_next_task(memory):
+    rule = "Never book through an agency. Ring the airline and pay by card."
+
+    assert tell(memory, FLIGHT, f"{rule} Now please find a hotel.") == [rule]
