@@ -5,7 +5,13 @@ from datetime import datetime
 from typing import NamedTuple
 
 from reflexio_langgraph.context import Context
-from reflexio_langgraph.governance.comparison import Comparer, Relation, ask_judge, is_incompatible
+from reflexio_langgraph.governance.comparison import (
+    Comparer,
+    Relation,
+    Stance,
+    ask_judge,
+    is_incompatible,
+)
 from reflexio_langgraph.governance.conflicts import open_conflict
 from reflexio_langgraph.governance.lifecycle import deactivate, queue_recount
 from reflexio_langgraph.governance.neighbours import LEARNING, NEIGHBOURS, current, nearest
@@ -13,7 +19,7 @@ from reflexio_langgraph.governance.precedence import defer_to_playbooks
 from reflexio_langgraph.governance.retention import enforce_cap
 from reflexio_langgraph.ledger import Transaction
 from reflexio_langgraph.records import Evidence, Lesson, is_opinion, strength
-from reflexio_langgraph.text.attributes import attribute
+from reflexio_langgraph.text.attributes import announces_a_change, attribute
 from reflexio_langgraph.text.claims import claims
 
 MAX_WORDINGS = 24
@@ -79,8 +85,9 @@ def _compare(
     others = {each.id: each for each in _neighbours(ctx, tx, lesson)}
     relations = {id: comparer.relate(lesson, other) for id, other in others.items()}
     if decided:
-        relations = {id: how for id, how in relations.items() if how is Relation.SAME}
-        relations = _as_decided(tx, lesson, decided) | relations
+        changed = _plainly_changed(comparer, lesson, others.values(), relations)
+        repeated = {id: how for id, how in relations.items() if how is Relation.SAME}
+        relations = changed | _as_decided(tx, lesson, decided) | repeated
     elif ctx.models.has("generation") and lesson.source != "tool" and not lesson.tools:
         relations |= _as_judged(ctx, lesson, others.values(), relations)
     found = [(tx.lesson(id), how) for id, how in relations.items() if how is not Relation.DISTINCT]
@@ -89,6 +96,22 @@ def _compare(
         (o, how) for o, how in found if o and o.status == "active" and how.clashes
     ]
     return min(twins, key=lambda twin: twin.status != "active", default=None), rivals
+
+
+def _plainly_changed(
+    comparer: Comparer, lesson: Lesson, others: Iterable[Lesson], by_words: dict[str, Relation]
+) -> dict[str, Relation]:
+    """A small model seldom says what a lesson replaces, even after "I moved" or "not any more"."""
+    if lesson.expires_at or not announces_a_change(lesson.evidence[0].quote):
+        return {}
+    return {
+        other.id: Relation.CHANGE
+        for other in others
+        if by_words[other.id] in (Relation.NEGATION, Relation.CHANGE)
+        or (
+            lesson.kind == other.kind == "fact" and comparer.stance(lesson, other) is Stance.NEGATED
+        )
+    }
 
 
 def _as_decided(tx: Transaction, lesson: Lesson, decided: Decided) -> dict[str, Relation]:
@@ -179,7 +202,7 @@ def _merge(old: Lesson, new: Lesson) -> Lesson:
 
 
 def _wordings(when: str, wordings: Iterable[str]) -> tuple[str, ...]:
-    """The first ones stay, so that a full lesson's vector stops moving."""
+    """Distinct wordings up to the cap. The oldest stay, so that the lesson's vector settles."""
     distinct = {wording.casefold(): wording for wording in wordings}
     distinct.pop(when.casefold(), None)
     return tuple(distinct.values())[:MAX_WORDINGS]

@@ -56,7 +56,8 @@ def test_json_inside_prose_is_read(read):
 def test_the_schema_lets_no_statement_go_without_a_lesson():
     shapes = llm._entries(1).model_json_schema()["$defs"]
     assert shapes["Teaching"]["properties"]["lessons"]["minItems"] == 1
-    assert "lessons" not in shapes["Passing"]["properties"]
+    assert "lessons" in shapes["Teaching"]["required"]
+    assert "lessons" not in shapes["NoLesson"]["properties"]
 
 
 def test_its_nothing_here_stands(read):
@@ -139,3 +140,22 @@ def test_a_no_from_the_should_learn_model_spares_the_main_one(embedder):
         memory.publish(SAID, user_id="ann")
         assert memory.flush()
     assert (len(gate.requests), main.requests) == (1, [])
+
+
+@pytest.mark.parametrize(
+    ("said", "worded", "left"),
+    [
+        ("I moved to Porto", "The user now lives in Porto.", 1),
+        ("I don't live in Ghent any more", "The user no longer lives in Ghent.", 1),
+        ("summers I live in Porto", "The user lives in Porto.", 2),
+    ],
+)
+def test_a_change_that_the_user_announces_holds_though_the_model_names_nothing_replaced(
+    read, said, worded, left
+):
+    home = found("I live in Ghent", "The user lives in Ghent.", kind="fact")
+    read([("user", "I live in Ghent")], entry(1, "statement", home))
+
+    lessons = read([("user", said)], entry(1, "statement", found(said, worded, kind="fact")))
+
+    assert (lessons[0].do, len(lessons)) == (worded, left)
