@@ -15,7 +15,7 @@ from reflexio_langgraph.outcomes.credit import count
 from reflexio_langgraph.records import Lesson, Recall, Use, now
 from reflexio_langgraph.records.recall import Explanation
 from reflexio_langgraph.retrieval.ranking import rank, reason_to_skip
-from reflexio_langgraph.retrieval.withholding import deliver
+from reflexio_langgraph.retrieval.withholding import apply_trials
 
 SETTINGS = Settings()
 START = now()
@@ -82,7 +82,7 @@ class Ours:
         for match in rank(matches, START):
             if not reason_to_skip(match, chosen, FLOOR, SETTINGS.max_lessons):
                 chosen.append(match)
-        self.recall = deliver(Recall(reason="", id=thread), chosen, (thread,), SETTINGS)
+        self.recall = apply_trials(Recall(reason="", id=thread), chosen, (thread,), SETTINGS)
         return [self.near[lesson.id] for lesson in self.recall.lessons]
 
     def learn(self, passed):

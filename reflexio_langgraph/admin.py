@@ -36,7 +36,7 @@ class Admin:
         return self._ledger.agents()
 
     def users(self, *, with_inactive: bool) -> list[str]:
-        """Those who have a lesson in service or, `with_inactive`, in any state."""
+        """Those who have an active lesson or, `with_inactive`, in any state."""
         if not with_inactive:
             return self._ledger.users()
         former = {lesson.user_id for lesson in self._ledger.everyones(active=False).lessons()}

@@ -181,3 +181,10 @@ def test_stats_count_runs_with_and_without_memory(memory):
     assert (day.with_memory.success_rate, day.with_memory.correction_rate) == (1, 0)
     assert (day.without_memory.success_rate, day.without_memory.correction_rate) == (0, 1)
     assert stats.injected_tokens > 0
+
+
+def test_a_bare_lesson_hides_what_users_said_and_who_they_are():
+    private = {"wordings": ("my boat",), "parts": ("p",), "supporters": ("s",), "dissent": ("d",)}
+    lesson = reflexio_langgraph.Lesson(when="sailing", do="reef early", weighed=("w",), **private)
+
+    assert lesson.bare() == lesson.replace(**dict.fromkeys([*private, "weighed"], ()))

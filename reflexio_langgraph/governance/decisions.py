@@ -220,7 +220,7 @@ def _upheld(lesson: Lesson) -> Lesson:
 
 
 def vouched_for(lesson: Lesson) -> Lesson:
-    """With a person behind it, no check overturns it and no trial withholds it."""
+    """Mark a lesson as a reviewer's, so that no check overturns it and no trial withholds it."""
     if lesson.shared:
         return lesson
     word = Evidence(source="operator", quote=lesson.do, user_id=lesson.user_id)

@@ -21,6 +21,8 @@ from reflexio_langgraph.ledger import Queue, Transaction
 from reflexio_langgraph.ledger.daily import add_up
 from reflexio_langgraph.limits import check_id
 from reflexio_langgraph.records import Attachment, Event, Lesson, Loan, Run, Thread
+from reflexio_langgraph.text.claims import claims
+from reflexio_langgraph.text.terms import clear_terms_cache
 
 ORPHANED = "Its approved text came from a user or lesson that has been erased: edit it."
 
@@ -51,6 +53,8 @@ def forget(ctx: Context, user_id: str) -> int:
         jobs = (j for j in queue.jobs(parked=parked, where=theirs) if j.tenant == ctx.ledger.tenant)
         in_batches(ctx.ledger, jobs, Transaction.finish)
     ctx.singleton(JudgeReplies).clear()
+    claims.cache_clear()
+    clear_terms_cache()
     ctx.ledger.store.scrub()
     return total
 
@@ -121,7 +125,7 @@ def shared_lessons(ctx: Context) -> list[Lesson]:
 def return_loans(
     ctx: Context, tx: Transaction, shared: Lesson, is_due: Callable[[Loan], bool]
 ) -> None:
-    """Recount a shared lesson, and take the words of the due loans out of it and its history.
+    """Recount a shared lesson, and remove erased users' wording from it and its history.
 
     Only the text of a playbook in service stays, flagged, until a person edits or retires it.
     """

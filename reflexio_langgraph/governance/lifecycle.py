@@ -60,7 +60,7 @@ def take_back(ctx: Context, tx: Transaction, lesson: Lesson, run: Run) -> bool:
 
 
 def reinstate_superseded(ctx: Context, tx: Transaction, lesson: Lesson, *, by: str) -> None:
-    """Undo a lesson's victories. If it was itself replaced, its successor inherits them."""
+    """Reinstate the lessons that this one replaced, unless its own successor now replaces them."""
     stored = ctx.ledger.inactive(lesson.user_id).lessons({"superseded_by": lesson.id})
     for loser in current(tx, ids_of((*stored, *tx.saved.values()))):
         if loser.status != "superseded" or loser.superseded_by != lesson.id:

@@ -36,7 +36,7 @@ def impose_on_everyone(ctx: Context, tx: Transaction, playbook: Lesson) -> None:
 
 
 def _on_topic(ctx: Context, shared: Lesson) -> list[Lesson]:
-    """Work outward from a shared lesson, until the users' lessons are about something else."""
+    """Users' lessons on a shared lesson's topic, nearest first until they are unrelated."""
     comparer, limit = Comparer(ctx), 2 * _FIRST
     while True:
         lessons = nearest(ctx, ctx.ledger.everyones(), shared, limit)

@@ -120,7 +120,7 @@ def _peers(ctx: Context, lesson: Lesson) -> list[Lesson]:
 
 
 def _allies(sides: _Sides, peers: Sequence[Lesson]) -> list[Lesson]:
-    """The lesson and those that agree. Two wordings may each be nearer a third than each other."""
+    """The lesson and those that agree with it, directly or through another."""
     direct, comparer = [peer for peer in peers if sides.agrees(peer)], sides.comparer
     first = direct[:_SPOKESMEN]
     further = (

@@ -344,7 +344,7 @@ class Review:
         return self._afresh(self._decide(change))
 
     def _decide(self, change: Callable[[Transaction], T]) -> T:
-        """Commit a decision, then let go of erased words that only an approval was keeping."""
+        """Commit a decision, then remove erased users' text that is no longer served."""
         ledger = self._ctx.ledger
         result, saved = ledger.transact(lambda tx: (change(tx), tx.saved))
         orphaned = list(filter(has_orphans, saved.values()))

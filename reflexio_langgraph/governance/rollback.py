@@ -71,7 +71,7 @@ def _at(lesson: Lesson, events: list[Event], time: datetime) -> Lesson:
 
 
 def _unborn(lesson: Lesson) -> Lesson:
-    """The nearest thing to not existing yet that loses nothing."""
+    """The inactive state for a lesson that is rolled back to before it existed."""
     if lesson.status != "active":
         return lesson
     return lesson.replace(status="candidate" if lesson.shared else "retired")

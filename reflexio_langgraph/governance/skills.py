@@ -123,7 +123,7 @@ def _earlier(ctx: Context, tx: Transaction, lesson: Lesson, parts: list[Lesson])
 
 
 def _may_follow(skill: Lesson, parts: list[Lesson], *, is_path: bool) -> bool:
-    """Whether these parts are enough news to propose beside, or in place of, an earlier skill."""
+    """Whether these steps differ enough from an earlier skill to propose a new one."""
     if skill.status == "withdrawn":
         return True
     if is_path:

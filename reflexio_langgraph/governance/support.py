@@ -22,7 +22,7 @@ def counts(lesson: Lesson) -> bool:
 
 
 def has_quorum(ctx: Context, supporters: Sequence[Lesson]) -> bool:
-    """An expert's answer needs no second voice, nor a finding that a pass has borne out."""
+    """Whether enough users agree. An expert's answer or a confirmed finding is enough alone."""
     users = {each.user_id for each in supporters}
     return len(users) >= ctx.settings.quorum or any(
         _is_experts(e) or _is_proven(e) for e in supporters

@@ -18,7 +18,7 @@ RECENT = 1_000
 TOGETHER = 0.19  # The mean similarity at which two groups are one (benchmarks/consolidation.py).
 SCREENFUL = 10
 CLOSE = 0.8
-"""What two groups need to pass a screenful. One agent's lessons are all somewhat alike."""
+"""The similarity that two groups need to merge into more than a screenful."""
 
 
 class Theme(Record):

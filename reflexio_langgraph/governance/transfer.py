@@ -66,6 +66,22 @@ def restore(ctx: Context, rows: Iterable[Row]) -> int:
     return count
 
 
+def adopt(ctx: Context, tx: Transaction, lesson: Lesson) -> bool:
+    """Store a lesson that another system learned, and say whether it was new."""
+    # The note outlives the lesson, so that what was merged or deleted here does not come back.
+    if tx.note(_import_note(lesson.id)):
+        return False
+    if lesson.shared:
+        stored = _adopt_shared(ctx, tx, lesson)
+    else:
+        evidence = Evidence(
+            source=lesson.source, quote=lesson.do, user_id=lesson.user_id, at=lesson.created_at
+        )
+        stored = consolidate(ctx, tx, lesson.replace(evidence=(evidence,)))
+    tx.save_note(_import_note(lesson.id), {"lesson_id": stored.id})
+    return True
+
+
 def _records(ctx: Context, user_id: str | None) -> Iterator[Record]:
     ledger = ctx.ledger
     shelves = [ledger.active(user_id), ledger.inactive(user_id)]
@@ -168,22 +184,6 @@ def _put(ctx: Context, diverged: set[str], tx: Transaction, record: Record) -> N
 def _is_open(tx: Transaction, conflict: Conflict) -> bool:
     lesson = tx.lesson(conflict.lesson_ids[0])
     return lesson is not None and conflict.lesson_ids[1] in lesson.conflicts
-
-
-def adopt(ctx: Context, tx: Transaction, lesson: Lesson) -> bool:
-    """Store a lesson that another system learned, and say whether it was new."""
-    # The note outlives the lesson, so that what was merged or deleted here does not come back.
-    if tx.note(_import_note(lesson.id)):
-        return False
-    if lesson.shared:
-        stored = _adopt_shared(ctx, tx, lesson)
-    else:
-        evidence = Evidence(
-            source=lesson.source, quote=lesson.do, user_id=lesson.user_id, at=lesson.created_at
-        )
-        stored = consolidate(ctx, tx, lesson.replace(evidence=(evidence,)))
-    tx.save_note(_import_note(lesson.id), {"lesson_id": stored.id})
-    return True
 
 
 def _adopt_shared(ctx: Context, tx: Transaction, lesson: Lesson) -> Lesson:

@@ -45,7 +45,7 @@ class FileReader:
                 if head.startswith(b"PK"):
                     yield from replace(self, on_bytes=lambda _: None).read_archive(name, file)
                 else:
-                    yield from read_records(name, parquet_records(file))
+                    yield from read_records(name, _parquet_records(file))
         else:
             yield from self._text(name, *decode(name, head, whole, self.encoding))
 
@@ -62,7 +62,7 @@ class FileReader:
     def read_archive(self, name: str, file: IO[bytes]) -> Iterator[Found]:
         with ZipFile(file) as archive:
             if "xl/workbook.xml" in archive.namelist():
-                for title, sheet in worksheets(file):
+                for title, sheet in _worksheets(file):
                     yield from self._member(f"{name}, sheet {title}", sheet)
                 return
             members = sorted(filter(_is_readable, archive.namelist()))
@@ -92,7 +92,7 @@ def _is_readable(member: str) -> bool:
     return not is_hidden and suffix_of(member) in _MEMBERS
 
 
-def parquet_records(stream: IO[bytes]) -> Iterator[tuple[int, Any]]:
+def _parquet_records(stream: IO[bytes]) -> Iterator[tuple[int, Any]]:
     """Each row with its number."""
     parquet, failure = _library("pyarrow.parquet"), _library("pyarrow").ArrowException
     try:
@@ -102,7 +102,7 @@ def parquet_records(stream: IO[bytes]) -> Iterator[tuple[int, Any]]:
         raise InputError(f"It is a damaged Parquet file: {error}") from error
 
 
-def worksheets(stream: IO[bytes]) -> Iterator[tuple[str, IO[bytes]]]:
+def _worksheets(stream: IO[bytes]) -> Iterator[tuple[str, IO[bytes]]]:
     """Each visible sheet's title, and its cells as CSV."""
     workbook = _library("openpyxl").load_workbook(stream, read_only=True, data_only=True)
     for sheet in (each for each in workbook.worksheets if each.sheet_state == "visible"):

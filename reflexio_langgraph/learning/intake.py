@@ -182,7 +182,7 @@ def note_edits(ctx: Context, user_id: str | None, answers: Mapping[str, str]) ->
 
 
 def is_rewrite(written: str, text: str) -> bool:
-    """A person adds words. Middleware only trims and redacts, and marks that in brackets."""
+    """Whether a person rewrote an answer. They add words; middleware only trims and redacts."""
     return bool(
         written and set(words(re.sub(r"\[.*?\]|<.*?>|\S*\*\S*", "", text))) - {*words(written)}
     )

@@ -189,7 +189,7 @@ def _corrected(run: Run, verdict: Verdict) -> Run:
 
 
 def _was_reflected_on(run: Run, verdict: Verdict) -> bool:
-    """Retries account for the verdict that they ended on, but not for any that comes later."""
+    """Whether the run's retries have already reflected on this verdict."""
     return verdict in run.verdicts[:1] and any(draft.kind == "reflection" for draft in run.drafts)
 
 

@@ -33,7 +33,7 @@ def save(ledger: Ledger, settings: Settings) -> None:
 
 
 def load(ledger: Ledger, otherwise: Settings) -> Settings:
-    """`otherwise`, with whatever has been recorded for the agent: in its tenant, else in none."""
+    """The agent's recorded settings, from its tenant or else from none, over `otherwise`."""
     recorded = ledger.note("settings") or ledger.of(None, ledger.agent).note("settings")
     return otherwise.model_copy(update=recorded) if recorded else otherwise
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from reflexio_langgraph.records import Message, Run, ToolCall
 from reflexio_langgraph.text.names import leaves
 from reflexio_langgraph.text.personal import without_values
-from reflexio_langgraph.text.tool_errors import diagnose, looks_like_an_error
+from reflexio_langgraph.text.tool_errors import looks_like_an_error, safe_error_text
 
 RESULT_CHARS = 20_000
 LOOP_CALLS = 3
@@ -96,4 +96,4 @@ def _json_error(text: str) -> str | None:
 
 def diagnosis(step: Step, called: Collection[str] = ()) -> str:
     """A failed step's error, without orders or that call's values. It may be empty."""
-    return without_values(diagnose(step.error or "", called, step.call.args), step.call.args)
+    return without_values(safe_error_text(step.error or "", called, step.call.args), step.call.args)

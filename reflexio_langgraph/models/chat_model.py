@@ -69,7 +69,7 @@ class ChatModelBackend:
 
 
 def _takes_a_schema(model: Any) -> bool:
-    """By its profile or, for a model that LangChain does not know, by its integration's default.
+    """Whether to ask for JSON by a schema: as its profile says, else as its integration prefers.
 
     Local servers enforce a schema, and ignore a forced tool call.
     """

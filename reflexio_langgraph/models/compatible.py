@@ -34,6 +34,9 @@ class CompatibleBackend:
         limit_name, is_greedy = self._limit_name, self._is_greedy
         try:
             reply = self._forms.send(partial(self._complete, question))
+        except openai.APITimeoutError:
+            self._is_greedy = False  # The same question would get the same endless answer.
+            raise
         except openai.BadRequestError as error:
             # OpenAI's newer models take only that name for the limit, and no temperature.
             if "max_completion_tokens" in str(error) and limit_name == "max_tokens":

@@ -80,7 +80,8 @@ class Endpoint:
     @property
     def self_hosted(self) -> bool:
         """Whether it is a server of the user's own: Ollama, vLLM, or one named by its URL."""
-        return self.provider.default_model is None or self.name.endswith(f"@{self.url}")
+        is_named = self.name.endswith(f"@{self.url}") and not self.hosted
+        return is_named or self.provider.default_model is None
 
     def foreign_headers(self, sdk: str) -> list[str]:
         """Headers that an SDK takes from the environment, but that were set for another URL."""

@@ -189,7 +189,8 @@ def _validated(text: str, schema: type[Answer]) -> Answer:
         data = json.loads(text, strict=False)  # A grammar may let a raw newline into a string.
         answer = schema.model_validate_json(json.dumps(data, allow_nan=False))
     except ValidationError as error:
-        first = error.errors()[0]
+        # Of a union's errors, those of the shapes that were not meant are about their label.
+        first = min(error.errors(), key=lambda each: each["type"] == "literal_error")
         place = ".".join(map(str, first["loc"])) or "the reply"
         raise ModelError(f"it does not fit {schema.__name__} ({place}: {first['msg']})") from None
     except (ValueError, RecursionError):

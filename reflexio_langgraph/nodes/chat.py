@@ -85,6 +85,12 @@ def without_prefix(message: Any) -> Any | None:
     )
 
 
+def tool_names(tools: Any) -> frozenset[str]:
+    """The names of bound tools, in any provider's form."""
+    specs = (_spec(each) for each in tools) if isinstance(tools, list | tuple) else ()
+    return frozenset(name for spec in specs if isinstance(name := field(spec, "name"), str))
+
+
 def _detached(message: AIMessage) -> AIMessage:
     metadata = dict(message.response_metadata)
     if _has_id(metadata, ("resp_",)):  # With `use_previous_response_id`, all is then sent afresh.
@@ -161,12 +167,6 @@ def _with_content(message: Any, new: Any) -> Any:
     if isinstance(message, Mapping):
         return {**message, _content_key(message): new}
     return message.model_copy(update={_content_key(message): new})
-
-
-def tool_names(tools: Any) -> frozenset[str]:
-    """The names of bound tools, in any provider's form."""
-    specs = (_spec(each) for each in tools) if isinstance(tools, list | tuple) else ()
-    return frozenset(name for spec in specs if isinstance(name := field(spec, "name"), str))
 
 
 def _spec(tool: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Read the user, thread and options from a run's `RunnableConfig`, as a checkpointer would."""
+"""Read a run's user, thread and options from its `RunnableConfig`, and whether it is a dry run."""
 
 from collections.abc import Mapping
 from contextvars import ContextVar

@@ -27,7 +27,7 @@ _begun: WeakKeyDictionary[object, list[LiveRun]] = WeakKeyDictionary()
 
 
 class MemoryNode(Runnable[Any, Any]):
-    """Marks a graph as having memory, which a resumed run can no longer tell from its entry."""
+    """The base class of our nodes, by which a resumed run finds its memory."""
 
     ctx: Context
 
@@ -135,7 +135,7 @@ def _current_run(place: Place) -> LiveRun | None:
 
 
 def _recorder(state: Any, graph: GraphRun, screened: bool) -> Recorder:
-    """For a run that is noticed only now: at its entry, at a model call, or at its end."""
+    """Build a recorder from a running graph's state: at its entry, a model call, or its end."""
     messages = messages_in(state)
     earlier, asked = split_request(state)
     recorder = Recorder(given=state, earlier=earlier, asked=asked, screened=screened)

@@ -170,6 +170,11 @@ def checkpointer_of(graph: Graph, config: RunnableConfig) -> Any:
     return None if graph.checkpointer is False else lent
 
 
+def has_own_checkpoints(subgraph: Graph) -> bool:
+    """Whether a subgraph keeps its state from one call to the next."""
+    return subgraph.checkpointer is True
+
+
 def was_sent(metadata: Mapping[str, Any]) -> bool:
     """Whether a task began with a `Send`, so that its input is not the graph's state."""
     return PUSH in metadata.get("langgraph_triggers", ())
@@ -203,7 +208,7 @@ def has_entry(builder: Builder) -> bool:
     return bool(builder.branches.get(START)) or any(start == START for start, _ in builder.edges)
 
 
-def unvalidated(builder: Builder) -> Any:
+def plain_state_schema(builder: Builder) -> Any:
     """The state as a plain dict: a class would refuse one whose fields are not all written yet."""
     schema = builder.state_schema
     if not (hasattr(schema, "model_fields") or is_dataclass(schema)):

@@ -21,6 +21,7 @@ from reflexio_langgraph.nodes.internals import (
     Graph,
     checkpointer_of,
     ensure_config,
+    has_own_checkpoints,
     is_nested,
     locate,
     output_of,
@@ -50,6 +51,54 @@ class Wrapping:
     watch: DeliveryWatch = field(default_factory=DeliveryWatch)
 
 
+class Retries:
+    """Reflexion's loop: after a failed attempt, reflect and decide whether to try again."""
+
+    def __init__(self, ctx: Context, allowed: int) -> None:
+        self.failed: list[Run] = []
+        self._ctx = ctx
+        self._allowed = allowed
+        self._reflections: list[Draft] = []
+
+    def reflect(self, run: Run, verdict: Verdict | None) -> Flow[bool]:
+        """Reflect on an attempt if another should follow, and say whether one should."""
+        if verdict is None or verdict.passed or len(self.failed) >= self._allowed:
+            return False
+        if _conduct(run) in map(_conduct, self.failed):
+            return False
+        ctx, earlier = self._ctx, self._reflections
+        try:
+            reflection = yield Call(
+                lambda: extraction.reflect(
+                    ctx, clean_run(ctx, run), clean_verdict(ctx, verdict), earlier
+                )
+            )
+        except Exception as error:  # noqa: BLE001 - the attempt's own result stands
+            ctx.fault("retry", error)
+            return False
+        self.failed.append(run)
+        self._reflections = [*earlier, reflection][-_REFLECTIONS_SHOWN:]
+        return True
+
+    def lessons(self) -> list[Lesson]:
+        """The reflections, as unverified lessons for the next attempt."""
+        # A lesson with no owner would be shown as an approved playbook.
+        owner = self.failed[-1].user_id or "anonymous"
+        advice = (each.model_dump(exclude={"quote", "turn"}) for each in self.drafts(None))
+        return [Lesson(**each, user_id=owner) for each in advice]
+
+    def drafts(self, verdict: Verdict | None) -> list[Draft]:
+        """The reflections to keep. Only a pass shows them to be more than the agent's own word."""
+        source = verdict.source if verdict and verdict.passed else "agent"
+        return [each.replace(source=source) for each in self._reflections]
+
+    def with_their_cost(self, run: Run) -> Run:
+        attempts = [*self.failed, run]
+        return run.replace(
+            steps=sum(each.steps for each in attempts), tokens=sum(each.tokens for each in attempts)
+        )
+
+
 class Invocation:
     def __init__(
         self,
@@ -77,7 +126,7 @@ class Invocation:
         self._live = LiveRun(caller, self._recorder(), None if around else run_id)
         self._observer = self._observe()
         # An answer to an interrupt was given for one action, and must not approve another.
-        keeps_own_state = is_nested(merged) and graph.checkpointer is True
+        keeps_own_state = is_nested(merged) and has_own_checkpoints(graph)
         runs_once = self._live.recorder.resumed or keeps_own_state or caller.dry_run
         retries = 0 if runs_once else wrapping.retries
         self._retries = Retries(caller.ctx, retries)
@@ -180,54 +229,6 @@ def _copied(value: Any) -> Any:
     if type(value) is dict:
         return {key: _copied(each) for key, each in value.items()}
     return [_copied(each) for each in value] if type(value) is list else value
-
-
-class Retries:
-    """Reflexion's loop: after a failed attempt, reflect and decide whether to try again."""
-
-    def __init__(self, ctx: Context, allowed: int) -> None:
-        self.failed: list[Run] = []
-        self._ctx = ctx
-        self._allowed = allowed
-        self._reflections: list[Draft] = []
-
-    def reflect(self, run: Run, verdict: Verdict | None) -> Flow[bool]:
-        """Reflect on an attempt if another should follow, and say whether one should."""
-        if verdict is None or verdict.passed or len(self.failed) >= self._allowed:
-            return False
-        if _conduct(run) in map(_conduct, self.failed):
-            return False
-        ctx, earlier = self._ctx, self._reflections
-        try:
-            reflection = yield Call(
-                lambda: extraction.reflect(
-                    ctx, clean_run(ctx, run), clean_verdict(ctx, verdict), earlier
-                )
-            )
-        except Exception as error:  # noqa: BLE001 - the attempt's own result stands
-            ctx.fault("retry", error)
-            return False
-        self.failed.append(run)
-        self._reflections = [*earlier, reflection][-_REFLECTIONS_SHOWN:]
-        return True
-
-    def lessons(self) -> list[Lesson]:
-        """What the next attempt is shown: the agent's own word, until it leads to a pass."""
-        # A lesson with no owner would be shown as an approved playbook.
-        owner = self.failed[-1].user_id or "anonymous"
-        advice = (each.model_dump(exclude={"quote", "turn"}) for each in self.drafts(None))
-        return [Lesson(**each, user_id=owner) for each in advice]
-
-    def drafts(self, verdict: Verdict | None) -> list[Draft]:
-        """The reflections to keep. Only a pass shows them to be more than the agent's own word."""
-        source = verdict.source if verdict and verdict.passed else "agent"
-        return [each.replace(source=source) for each in self._reflections]
-
-    def with_their_cost(self, run: Run) -> Run:
-        attempts = [*self.failed, run]
-        return run.replace(
-            steps=sum(each.steps for each in attempts), tokens=sum(each.tokens for each in attempts)
-        )
 
 
 def _conduct(run: Run) -> object:

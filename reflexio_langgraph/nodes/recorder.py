@@ -229,6 +229,15 @@ def readable(messages: Iterable[Any]) -> list[Message]:
     return read
 
 
+def holds(message: Any, request: Any) -> bool:
+    """Whether a prompt's message holds the request, perhaps with some words redacted."""
+    said, asked = chat.text(message), chat.text(request).strip()
+    if asked in said or chat.identity(message) == (chat.identity(request) or ""):
+        return True
+    wanted = _words(asked)
+    return len(wanted & _words(said)) >= _ALIKE * len(wanted)
+
+
 def _following(first: Sequence[Any], latest: Sequence[Any]) -> list[Any]:
     """What a state's messages gained, even if older ones were trimmed or summarised."""
     if not first:
@@ -248,15 +257,6 @@ def _same(one: Any, other: Any) -> bool:
 
 def _tokens(message: Any) -> int:
     return int((chat.field(message, "usage_metadata") or {}).get("total_tokens", 0))
-
-
-def holds(message: Any, request: Any) -> bool:
-    """Whether a prompt's message holds the request, perhaps with some words redacted."""
-    said, asked = chat.text(message), chat.text(request).strip()
-    if asked in said or chat.identity(message) == (chat.identity(request) or ""):
-        return True
-    wanted = _words(asked)
-    return len(wanted & _words(said)) >= _ALIKE * len(wanted)
 
 
 def _words(text: str) -> set[str]:

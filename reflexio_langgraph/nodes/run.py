@@ -85,7 +85,7 @@ class LiveRun:
         self._kept: ThreadChanges | None = None
 
         self._has_searched = False  # Or the search is left to the nodes.
-        self._asked = ""
+        self._searched_for = ""
         self._query: str | None = None
         self._recall: Recall | None = None
         self._recall_by_tools: dict[frozenset[str], Recall] = {}
@@ -94,13 +94,13 @@ class LiveRun:
     # Recalling
 
     def search(self, messages: Sequence[Message]) -> Flow[None]:
-        """Read the thread and take the three steps below, in one wait."""
+        """Load the thread and recall: `pre_retrieval`, `should_run` and `retrieve` in one wait."""
         read: list[ThreadHistory] = []  # Kept even if the search then fails.
 
         def work() -> Recall:
             read.append(self._history or self._load_thread())
             conversation = self._with_earlier_turns(messages, read[0].previous)
-            self._asked = conversation[-1].content if conversation else ""
+            self._searched_for = conversation[-1].content if conversation else ""
             return retrieval.recall(self.ctx, conversation, **self._scope)
 
         if self.caller.replayed:
@@ -123,11 +123,14 @@ class LiveRun:
 
         yield from self._read_thread()
         if self.caller.recall and messages and (yield from load_models(self.ctx)):
-            self._asked, self._query = (yield from self._deadline.wait_for(work)) or ("", None)
+            self._searched_for, self._query = (yield from self._deadline.wait_for(work)) or (
+                "",
+                None,
+            )
 
     def should_run(self) -> Flow[bool]:
         def work() -> bool:
-            return not retrieval.decline(self.ctx, self._asked, user_id=self.caller.user_id)
+            return not retrieval.decline(self.ctx, self._searched_for, user_id=self.caller.user_id)
 
         if self.caller.replayed:
             return bool(self.caller.replayed.recall.lessons)
@@ -157,7 +160,7 @@ class LiveRun:
         if not tools or found is None or self.caller.replayed:
             return found
         if tools not in self._recall_by_tools:
-            add = partial(retrieval.with_tool_lessons, self.ctx, found, self._asked, tools)
+            add = partial(retrieval.with_tool_lessons, self.ctx, found, self._searched_for, tools)
             fuller = yield from self._deadline.wait_for(partial(add, **self._scope))
             self._recall_by_tools.setdefault(tools, fuller or found)
         return self._recall_by_tools[tools]
@@ -342,7 +345,7 @@ class LiveRun:
     # The thread
 
     def keep_sent(self) -> Flow[None]:
-        """Save the attachments now, for where nothing will be told if the run pauses or raises."""
+        """Save what was sent now: nodes and middleware do not hear of an interrupt or an error."""
         key, sent = self._thread_key, self._sent(with_seals=True)
         if key and sent != self._kept and (sent.attachments or sent.seals):
             self._kept = sent

@@ -126,7 +126,7 @@ def add_nodes(ctx: Context, builder: B, *, evaluator: Evaluator | None = None) -
 
     internals.redirect_exits(builder, _EVALUATE)
     add: Callable[..., object] = partial(
-        builder.add_node, input_schema=internals.unvalidated(builder)
+        builder.add_node, input_schema=internals.plain_state_schema(builder)
     )
     entry = internals.detach_entry(builder, add, _ENTER)
     add(_PRE_RETRIEVAL, Step(ctx, "pre_retrieval", begin))

@@ -15,13 +15,18 @@ from reflexio_langgraph.messages.trajectory import diagnosis, new_steps, stuck_o
 from reflexio_langgraph.prompts import render
 from reflexio_langgraph.prompts.transcript import transcript
 from reflexio_langgraph.records import Failure, Run, Verdict
-from reflexio_langgraph.text.tool_errors import diagnose, is_denial
+from reflexio_langgraph.text.tool_errors import is_denial, safe_error_text
 
 REASON_CHARS = 500
 
 Evaluation = bool | float | Verdict | None
 Evaluator = Callable[[Run], Evaluation | Awaitable[Evaluation]]
 """Judges a run in the serving process. `None` is no verdict, neither a pass nor a failure."""
+
+
+class Judgement(BaseModel):
+    reason: str
+    outcome: Literal["passed", "unclear", "wrong_answer", "wrong_tool", "blocked"]
 
 
 def check_evaluator(evaluator: Evaluator | None) -> Evaluator | None:
@@ -38,11 +43,6 @@ def ask_evaluator(ctx: Context, evaluator: Evaluator | None, run: Run) -> Flow[V
     except Exception as error:  # noqa: BLE001 - the agent's answer must still get out
         ctx.fault("evaluator", error)
         return None
-
-
-class Judgement(BaseModel):
-    reason: str
-    outcome: Literal["passed", "unclear", "wrong_answer", "wrong_tool", "blocked"]
 
 
 def infer_verdict(ctx: Context, run: Run) -> Verdict | None:
@@ -84,7 +84,7 @@ def _from_trajectory(run: Run) -> tuple[Failure, str] | None:
         kind: Failure = "blocked" if is_denial(error) else "tool_error"
         return kind, f"{last.tool} failed: {error}." if error else f"{last.tool} failed."
     if run.error or run.ending == "raised":
-        return "system_error", diagnose(run.error or "") or "The run raised an exception."
+        return "system_error", safe_error_text(run.error or "") or "The run raised an exception."
     return None
 
 

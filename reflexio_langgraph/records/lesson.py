@@ -142,9 +142,7 @@ _SHOWN = {
 
 @cache
 def _hidden() -> dict[str, Any]:
-    return {
-        name: field.default for name, field in Lesson.model_fields.items() if name not in _SHOWN
-    }
+    return Lesson(when="", do="").model_dump(exclude=_SHOWN)
 
 
 def has_expired(advice: Advice) -> bool:

@@ -64,7 +64,7 @@ class Outcomes(Record):
     delivered: Tally = Field(default_factory=Tally)
     """Every run that was given it."""
     treated: Tally = Field(default_factory=Tally)
-    """Of those, the runs that might as well have gone without."""
+    """The treatment arm: the randomised runs that were given it."""
     control: Tally = Field(default_factory=Tally)
     """The runs that went without."""
 

@@ -18,7 +18,7 @@ class Explanation(Record):
     rule: bool = False
     """It is given with its owner's other rules, if any of their lessons fits. A case must fit."""
     similarity: float = 0.0
-    """Of meaning. Like every part, it is what it adds to the score."""
+    """The embeddings' similarity. This and the fields below each add to `score`."""
     keywords: float = 0.0
     """Words and identifiers shared with the request."""
     reranker: float = 0.0

@@ -36,7 +36,7 @@ class _Cached(NamedTuple):
     revisions: tuple[int, int]
     sorted_at: float
     is_behind: bool
-    """Lessons came or went since, and the new ones count as cases."""
+    """The split into rules and cases is out of date, and new lessons count as cases."""
 
 
 class _Cache(dict[tuple[str, ...], _Cached]):

@@ -38,7 +38,7 @@ def identifier_bonus(relevance: float, bar: float) -> float:
 
 
 def gate(rules: int) -> float:
-    """The relevance at which one of so many rules shows a request to be in their world.
+    """The relevance that one rule needs for all of its owner's rules to be given.
 
     It is loose, since a rule that is given needlessly costs only its tokens.
     """

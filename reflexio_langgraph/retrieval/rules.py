@@ -6,13 +6,12 @@ and misleads wherever it does not fit. Cases give themselves away by coming in s
 around a different value.
 """
 
-import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from itertools import dropwhile, pairwise, takewhile
 
 from reflexio_langgraph.records import Lesson
-from reflexio_langgraph.text.names import identifiers
+from reflexio_langgraph.text.names import identifiers, tool_named_by
 from reflexio_langgraph.text.requests import is_general
 from reflexio_langgraph.text.terms import word_parts
 
@@ -26,8 +25,6 @@ _SLOT_WORDS = 6
 _OPENING_WORDS = 2
 _PLAIN_TEMPLATE_WORDS = 3  # Fewer shared words than this may be chance, unless many share them.
 _MANY = 4
-
-_TOOL = re.compile(r"(?:calling|using) (?:the )?`?([\w.-]+)`?(?: tool)?", re.IGNORECASE)
 
 
 def rules_among(lessons: Sequence[Lesson]) -> list[Lesson]:
@@ -48,8 +45,8 @@ def tools_of(lesson: Lesson, *, is_rule: bool) -> set[str]:
     """
     if lesson.tools:
         return {lesson.tools[0].casefold()} if len(lesson.tools) == 1 else set()
-    if named := _TOOL.fullmatch(lesson.when):
-        return {named[1].casefold()}
+    if named := tool_named_by(lesson.when):
+        return {named.casefold()}
     return set(identifiers(f"{lesson.when}\n{lesson.do}")) if is_rule else set()
 
 

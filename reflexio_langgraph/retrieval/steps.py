@@ -12,7 +12,7 @@ from reflexio_langgraph.retrieval.reranking import rerank, vetoed
 from reflexio_langgraph.retrieval.scope import Scope
 from reflexio_langgraph.retrieval.search import Found, owner_of, search
 from reflexio_langgraph.retrieval.selection import Selection
-from reflexio_langgraph.retrieval.withholding import deliver
+from reflexio_langgraph.retrieval.withholding import apply_trials
 from reflexio_langgraph.text.own_words import is_acknowledgement
 from reflexio_langgraph.text.requests import asks_about_memory, opts_out
 
@@ -165,4 +165,4 @@ def _relevant(found: Found, query: str, selection: Selection) -> list[Explanatio
 
 def _delivered(ctx: Context, found: Recall, selection: Selection, thread_id: str | None) -> Recall:
     thread = ctx.ledger.agent, found.user_id, thread_id or found.id
-    return deliver(found, selection.explain(), thread, ctx.settings)
+    return apply_trials(found, selection.explain(), thread, ctx.settings)

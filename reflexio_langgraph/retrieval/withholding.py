@@ -9,7 +9,7 @@ from reflexio_langgraph.retrieval.block import entry, estimate_tokens, render
 from reflexio_langgraph.settings import Settings
 
 
-def deliver(
+def apply_trials(
     found: Recall,
     explanations: Sequence[Explanation],
     thread: tuple[str | None, ...],
@@ -73,7 +73,7 @@ def _over_budget(lessons: list[Lesson], earlier: list[Lesson], budget: int) -> s
 
 
 def _as_shown(given: Given) -> Given:
-    """Too late to withhold, it is delivered against the draw, and so is no part of the trial."""
+    """A lesson that the thread already shows. If drawn to be withheld, it leaves the trial."""
     randomised = given.randomised and not given.withheld
     return given.replace(tokens=0, withheld=False, randomised=randomised)
 

@@ -65,7 +65,7 @@ class Guard:
             return None
         if isinstance(outcome, Response):
             return await outcome(scope, receive, send_hardened)
-        return await self._app(scope, replay(outcome, receive), send_hardened)
+        return await self._app(scope, _resend_body(outcome, receive), send_hardened)
 
     async def _admit(self, request: Request) -> bytes | Response:
         """The body of a request that may pass, or the answer to a sign-in."""
@@ -96,15 +96,15 @@ class Guard:
             raise HTTPException(401, "Send a valid token as `Authorization: Bearer <token>`.")
         if role != "reviewer" and route_path(request).startswith("/api/review"):
             raise HTTPException(403, "An agent's token cannot review. Use the review token.")
-        body = await read_body(request, MAX_BYTES)
-        await run_in_threadpool(check_nesting, body)
+        body = await _read_body(request, MAX_BYTES)
+        await run_in_threadpool(_check_nesting, body)
         return body
 
     async def _admit_form(self, request: Request) -> bytes | Response:
         if _is_cross_origin(request):
             raise HTTPException(403, "This form came from another site, so it was ignored.")
         if route_path(request) == "/sign-in":
-            form = read_form(await read_body(request, _SIGN_IN_BYTES))
+            form = _read_form(await _read_body(request, _SIGN_IN_BYTES))
             request.state.form = form
             return self._sign_in(
                 request, form.get("token", ""), form.get("name", ""), form.get("back", "")
@@ -113,10 +113,10 @@ class Guard:
             await self._require_session(request)
         except HTTPException:
             with suppress(HTTPException, ReflexioError):  # So that the edit outlives the sign-in.
-                request.state.form = read_form(await read_body(request, _SIGN_IN_BYTES))
+                request.state.form = _read_form(await _read_body(request, _SIGN_IN_BYTES))
             raise
-        request.state.body = body = await read_body(request, MAX_BYTES)
-        request.state.form = form = read_form(body)
+        request.state.body = body = await _read_body(request, MAX_BYTES)
+        request.state.form = form = _read_form(body)
         if not same(form.get("csrf", ""), request.state.session.csrf):
             raise HTTPException(403, "This form is from another sign-in. Reload its page.")
         if route_path(request) == "/sign-out":
@@ -143,7 +143,7 @@ def _is_cross_origin(request: Request) -> bool:
     return origin is not None and origin.partition("://")[2] != request.headers["host"]
 
 
-async def read_body(request: Request, limit: int) -> bytes:
+async def _read_body(request: Request, limit: int) -> bytes:
     """The whole body. One that declares a larger size is refused before any of it is read."""
     too_large = HTTPException(413, f"The request's body is past the limit of {limit:,} bytes.")
     declared = request.headers.get("content-length", "")
@@ -157,19 +157,19 @@ async def read_body(request: Request, limit: int) -> bytes:
     return bytes(body)
 
 
-def check_nesting(body: bytes) -> None:
+def _check_nesting(body: bytes) -> None:
     if nests_too_deep(body):
         raise HTTPException(422, f"The request's body nests more than {MAX_NESTING} levels deep.")
 
 
-def read_form(body: bytes) -> dict[str, str]:
+def _read_form(body: bytes) -> dict[str, str]:
     try:
         return dict(parse_qsl(body.decode(errors="replace"), max_num_fields=_MAX_FORM_FIELDS))
     except ValueError:
         raise HTTPException(422, f"The form has more than {_MAX_FORM_FIELDS} fields.") from None
 
 
-def replay(body: bytes, receive: Receive) -> Receive:
+def _resend_body(body: bytes, receive: Receive) -> Receive:
     """A channel that gives the application the body that has already been read."""
     pending: list[Message] = [{"type": "http.request", "body": body}]
 

@@ -39,10 +39,6 @@ def unseal(key: str, sealed: str, kind: type[M]) -> M | None:
     return kind.model_validate_json(urlsafe_b64decode(payload + "=="))
 
 
-def _bytes(text: str) -> bytes:
-    return text.encode("utf-8", "surrogatepass")
-
-
 def write_receipt(admin: Admin, recall: Recall, *, query: str = "") -> str:
     """What a recall gave, in a form that a remote caller can hand back but not invent."""
     credited = recall.model_dump(include={"id", "user_id", "given", "held_out"})
@@ -58,8 +54,12 @@ def read_receipt(admin: Admin, receipt: str, user_id: str) -> Recall:
     return recall
 
 
+def _bytes(text: str) -> bytes:
+    return text.encode("utf-8", "surrogatepass")
+
+
 def _receipt_key(admin: Admin) -> str:
-    """It is in the database, so that a receipt outlives a restart and suits every replica."""
+    """Get or create the signing key. It is stored, so that restarts and replicas share it."""
     return str(
         admin.update_note(_RECEIPT_KEY, lambda note: note or {"key": secrets.token_hex()})["key"]
     )

@@ -18,13 +18,6 @@ _CANONICAL = {
     for word in group.split()
 }
 
-COURTESY = terms("""
-    hello hi hey dear sorry apologies apologise apologize happy glad pleasure welcome help assist
-    hope kindly certainly absolutely course great good question regards best day wonderful lovely
-    reach contacting further know feel free hesitate understand hear patience appreciate
-    inconvenience trouble news worry worries problem simply asking note unfortunately afraid
-""")
-
 
 def term(word: str) -> str:
     return _CANONICAL.get(stem(word), stem(word))
@@ -32,6 +25,14 @@ def term(word: str) -> str:
 
 def _terms(text: str) -> frozenset[str]:
     return frozenset(map(term, text.split()))
+
+
+COURTESY = terms("""
+    hello hi hey dear sorry apologies apologise apologize happy glad pleasure welcome help assist
+    hope kindly certainly absolutely course great good question regards best day wonderful lovely
+    reach contacting further know feel free hesitate understand hear patience appreciate
+    inconvenience trouble news worry worries problem simply asking note unfortunately afraid
+""")
 
 
 AUXILIARIES = word_set("is are was were do does did can must should will would may need")

@@ -34,6 +34,8 @@ _LOOKING = terms("fetch find list load look lookup read retrieve search show vie
 
 _CHANGING = terms("update change modify edit amend alter adjust")
 
+_TOOL = re.compile(r"(?:calling|using) (?:the )?`?([\w.-]+)`?(?: tool)?", re.IGNORECASE)
+
 
 @lru_cache(maxsize=4096)
 def snake(name: str) -> str:
@@ -54,6 +56,18 @@ def first(fields: Mapping[str, Any], *names: str) -> Any:
     return next((fields[name] for name in names if fields.get(name) not in (None, "")), None)
 
 
+def leaves(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
+    """The plain values in nested arguments, each with a path such as `flights[].date`."""
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from leaves(item, f"{path}.{key}" if path else str(key))
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from leaves(item, f"{path}[]")
+    else:
+        yield path, value
+
+
 def identifiers(text: str) -> list[str]:
     """Error codes, table names and the like, which an embedder cannot tell from their siblings."""
     tokens = filter(_IDENTIFIER.search, _DOTTED.findall(text))
@@ -63,6 +77,12 @@ def identifiers(text: str) -> list[str]:
 
 def mentions(text: str, identifier: str) -> bool:
     return bool(re.search(rf"(?<!\w){re.escape(identifier)}(?!\w)", text, re.IGNORECASE))
+
+
+def tool_named_by(situation: str) -> str | None:
+    """The tool in a situation such as "Calling book_room"."""
+    found = _TOOL.fullmatch(situation)
+    return found[1] if found else None
 
 
 def is_software(speaker: str) -> bool:
@@ -85,18 +105,6 @@ def is_personal(argument: str) -> bool:
     return bool(_PERSONAL.search(argument))
 
 
-def leaves(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
-    """The plain values in nested arguments, each with a path such as `flights[].date`."""
-    if isinstance(value, dict):
-        for key, item in value.items():
-            yield from leaves(item, f"{path}.{key}" if path else str(key))
-    elif isinstance(value, list | tuple):
-        for item in value:
-            yield from leaves(item, f"{path}[]")
-    else:
-        yield path, value
-
-
 def does_the_work(tool: str, request: str, *, helpers: Iterable[str] = ()) -> bool:
     """Whether a tool's name says that it does what the request asks, and does not only look.
 
@@ -104,7 +112,9 @@ def does_the_work(tool: str, request: str, *, helpers: Iterable[str] = ()) -> bo
     """
     verb, asked = terms(snake(tool).partition("_")[0]), terms(request)
     own = _name_terms(tool).difference(*map(_name_terms, helpers))
-    return bool(verb - _LOOKING and (own & asked or (verb & _CHANGING and asked & _CHANGING)))
+    return bool(
+        verb - _LOOKING and ((own | verb) & asked or (verb & _CHANGING and asked & _CHANGING))
+    )
 
 
 def _name_terms(name: str) -> frozenset[str]:

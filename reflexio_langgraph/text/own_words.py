@@ -51,31 +51,10 @@ _COMMAND = re.compile(
     re.IGNORECASE,
 )
 
-_OUTPUT = re.compile(
-    r"""
-      # A shell's prompt or a traceback, and what follows up to a blank line.
-      ^[ ]*(?:[➜❯]\ |\$\ [a-z./]|>>>\ |[\w.-]+@[\w.-]+:\S*[$#]\ |PS\ [A-Z]:|Traceback\ \()
-        .*(?:\n.*\S.*)*
-      # One line: a stack frame, an exception, a log entry, a path, a numbered diff or a drawing.
-    | ^[ ]*(?:at\ .*:\d+\)?$|File\ ".*",\ line\ \d|[\w.]*(?:Error|Exception|\wWarning):\s
-        |\[(?:[a-z\d :.-]{3,}|INFO|DEBUG|WARN\w*|ERROR)\]\s
-        |\d{4}-\d\d-\d\d[T ]\d\d:\d\d|['"]?[~.]?/\S+/\S+[ ]*$|[+-][ ]*\d+\ \ ?[-|]\s
-        |[\u2500-\u259f\u2800-\u28ff]).*
-    """,
-    re.MULTILINE | re.VERBOSE,
-)
-
 
 def own_words(text: str) -> str:
     """The text without mail, block quotations and documents. Code stays: a rule may hold some."""
     return _PASTED.sub(lambda found: found["code"] or "\n", clip(text, SCAN_CHARS)).strip()
-
-
-def without_output(text: str) -> str:
-    """The text without what a program printed, where it was pasted with no code fence."""
-    parts = re.split(f"({FENCED})", text)
-    parts[::2] = (_OUTPUT.sub("", part) for part in parts[::2])
-    return "".join(parts).strip()
 
 
 def prose(text: str) -> str:

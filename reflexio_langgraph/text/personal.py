@@ -40,6 +40,7 @@ _NAMED = re.compile(
     r"(\b(?:Mrs?|Ms|Dr|(?i:my name is|i am|i'm|this is|call me|my (?:wife|husband|partner|son"
     r"|daughter|mother|father|boss|manager|colleague|friend)))[.,]? )[A-Z][a-z]+(?: [A-Z][a-z]+)?"
 )
+# After a comma too, since a reviewer can put back what is masked here.
 _LISTED_NAME = re.compile(r"(?<=[a-z,] )[A-Z][a-z]+(?: [A-Z][a-z]+)+")
 
 

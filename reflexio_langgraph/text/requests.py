@@ -105,7 +105,9 @@ _FOR_GOOD = re.compile(
     re.IGNORECASE,
 )
 _ONCE = re.compile(
-    r"\b(?:this time(?! of| zone)|this once|(?:just|only) for (?:now|this one))\b", re.IGNORECASE
+    r"(?<!not only )(?<!not just )(?<!time and )\bthis (?:time|once)\b(?! of| zone| you)"
+    r"|(?<!not )\b(?:just|only) for (?:now|this one)\b",
+    re.IGNORECASE,
 )
 _BAN = re.compile(rf"(?:please )?(?:{_NOT}|stop)\b", re.IGNORECASE)
 _FIRST_PERSON = word_set("i im ive me my mine we weve us our ours")

@@ -1,4 +1,7 @@
-"""The tokeniser and the stemmer. Only the store's keyword index, a stored format, has its own."""
+"""The tokeniser and the stemmer.
+
+The store's keyword index and the classifier's table of words keep their own, as both are stored.
+"""
 
 import re
 import unicodedata
@@ -81,6 +84,10 @@ def stem(word: str) -> str:
 def terms(text: str) -> frozenset[str]:
     """The stems of the words that say what a text is about."""
     return _short_terms(text) if len(text) <= _CACHED_CHARS else _terms(text)
+
+
+def clear_terms_cache() -> None:
+    _short_terms.cache_clear()
 
 
 def _terms(text: str) -> frozenset[str]:

@@ -1,4 +1,4 @@
-"""Read a tool's error: what kind it is, and the part that is safe to keep in a lesson.
+"""Read what programs print: pasted output, an error's kind, and the part that is safe to keep.
 
 Error text comes from outside, and a lesson is shown again and again. So a clause is kept only if
 it reads as a diagnosis, and the first one that does not ends the text.
@@ -8,7 +8,7 @@ import re
 from collections.abc import Collection
 
 from reflexio_langgraph.text.own_words import gives_orders
-from reflexio_langgraph.text.sentences import one_line, sentences
+from reflexio_langgraph.text.sentences import FENCED, one_line, sentences
 from reflexio_langgraph.text.terms import terms
 
 DIAGNOSIS_CHARS = 200
@@ -77,6 +77,29 @@ _DENIAL = re.compile(
 _BUG = re.compile(r"(?:Key|Index|Attribute|Name|Type|Import|ZeroDivision|\w*Recursion)Error")
 _CHOICES = re.compile(r"one of|\b(?:values|options|choices)\b| or ")
 
+_LEVEL = r"(?:\[(?i:info|debug|warn|error)\]|INFO|DEBUG|WARN|ERROR)"
+_OUTPUT = re.compile(
+    rf"""
+      # A shell's prompt or a traceback, up to a blank line or to the user's "No, …".
+      ^[ ]*(?:[➜❯]\ |>>>\ |[\w.-]+@[\w.-]+:\S*[$#]\ |PS\ [A-Z]:|Traceback\ \(
+        |(?<!:\n)\$\ [a-z./](?![^\n]*\ (?:should|must|are|is)\ ))
+      .*(?:\n(?!(?i:no|nope|wrong)[,.!]|I\b|(?i:please)\b)[^\S\n]*+\S.*)*
+      # One line: a stack frame, an exception, a log entry, a path, a numbered diff or a drawing.
+    | ^[ ]*(?:at\ .*\.[a-z]+(?::\d+)+\)?$|File\ ".*",\ line\ \d
+        |[\w.]+(?:Error|Exception|Warning):\s|(?:\[?[\d :.,TZ-]{{8,30}}\]?\ )?{_LEVEL}\s
+        |(?<!:\n)['"]?[~.]?/[^\s/]++/\S++[ ]*$|[+-][ ]*\d+\ \ ?[-|]\s|[\u2500-\u259f\u2800-\u28ff]
+      ).*
+    """,
+    re.MULTILINE | re.VERBOSE,
+)
+
+
+def without_output(text: str) -> str:
+    """The text without what a program printed, where it was pasted with no code fence."""
+    parts = re.split(f"({FENCED})", text)
+    parts[::2] = (_OUTPUT.sub("", part) for part in parts[::2])
+    return "".join(parts).strip()
+
 
 def looks_like_an_error(result: str) -> bool:
     return bool(_ERROR.match(result))
@@ -104,7 +127,9 @@ def offers_choices(error: str) -> bool:
     return bool(_CHOICES.search(error))
 
 
-def diagnose(error: str, called: Collection[str] = (), arguments: Collection[str] = ()) -> str:
+def safe_error_text(
+    error: str, called: Collection[str] = (), arguments: Collection[str] = ()
+) -> str:
     """The leading clauses of an error that describe a fault or a constraint.
 
     "Call X first" is an order too. It stays only where X is among the tools that were `called`.

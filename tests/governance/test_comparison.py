@@ -174,6 +174,14 @@ def test_a_judge_cannot_set_two_bans_or_two_limits_against_each_other(taught, ad
     assert [each.conflicts for each in taught("opposite", *advice)] == [(), ()]
 
 
+@pytest.mark.parametrize(
+    "advice",
+    [("keep it under 100 words", "keep it over 500 words"), ("make it shorter", "make it longer")],
+)
+def test_limits_that_leave_no_room_can_be_a_conflict(taught, advice):
+    assert [len(each.conflicts) for each in taught("opposite", *advice)] == [1, 1]
+
+
 COMPATIBLE = [
     "nothing before 9am", "nothing after 5pm", "never on Monday", "never on Friday",
     "at least 15 minutes", "at most 50 minutes", "cc Ingrid", "cc Pavel", "add an agenda",

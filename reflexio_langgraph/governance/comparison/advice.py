@@ -99,20 +99,14 @@ def is_incompatible(one: str, other: str) -> bool:
 
 
 def can_both_hold(one: str, other: str) -> bool:
-    """Whether their form alone leaves a way to follow both: two bans, or a floor and a ceiling."""
+    """Whether their form shows that both can be followed: two bans, or a floor under a ceiling."""
     a, b = claims(one), claims(other)
     if stance(one, other).disagrees or not (a.each and b.each):
         return False
-    return all(claim.negated for claim in (*a.each, *b.each)) or {_bound(a), _bound(b)} == {-1, 1}
-
-
-def _bound(text: Claims) -> int:
-    """1 if it sets a floor, -1 if a ceiling, else 0."""
-    if len(text.each) != 1:
-        return 0
-    [claim] = text.each
-    side = bool(claim.terms & lexicon.ABOVE) - bool(claim.terms & lexicon.BELOW)
-    return -side if claim.negated else side
+    (high, ceiling), (low, floor) = sorted(map(_limit, (a, b)))
+    if (high, low) == (-1, 1):
+        return floor <= ceiling
+    return all(claim.negated for claim in (*a.each, *b.each))
 
 
 def replaces_a_part(new: str, old: str) -> bool:
@@ -133,7 +127,7 @@ def replaces_a_part(new: str, old: str) -> bool:
 
 
 def _holds_the_main_point(text: Claims, chosen: list[Claim], given: Terms) -> bool:
-    """It comes first after the situation, or after a complaint that is shorter than it."""
+    """Whether the chosen claims include the text's first point, or its longest."""
     points = [claim for claim in text.each if claim.terms - given]
     return points[0] in chosen or max(points, key=lambda claim: len(claim.terms)) in chosen
 
@@ -152,7 +146,7 @@ def _negates(x: Claim, y: Claim, given: Terms) -> bool:
 
 
 def _same_terms(x: Terms, y: Terms, given: Terms) -> bool:
-    """One may add what goes without saying: the situation, and that advice is for doing first."""
+    """Whether the terms match, ignoring those that restate the situation or say "first"."""
     unsaid = given | {lexicon.term("before")} if x & y else given
     x, y = sorted((x - y, y - x), key=len)
     return not x and y <= unsaid
@@ -219,3 +213,13 @@ def _is_mostly_shared(a: Claims, b: Claims, given: Terms) -> bool:
     """Whether the shared words are most of what one of them says."""
     smaller = min(len(a.terms - given), len(b.terms - given))
     return len(a.terms & b.terms - given) >= 0.6 * smaller
+
+
+def _limit(text: Claims) -> tuple[int, float]:
+    """1 and the number if it sets a floor, -1 and the number if a ceiling, else zeros."""
+    numbers = [term for term in text.terms if term.replace(".", "", 1).isdecimal()]
+    if len(text.each) != 1 or len(numbers) != 1:
+        return 0, 0.0
+    [claim] = text.each
+    side = bool(claim.terms & lexicon.ABOVE) - bool(claim.terms & lexicon.BELOW)
+    return -side if claim.negated else side, float(numbers[0])

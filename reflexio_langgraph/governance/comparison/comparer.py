@@ -162,7 +162,7 @@ class Comparer:
         return name is None or self.similar(name, _PLACE) >= self.similar(name, _NO_PLACE)
 
     def _is_repeat(self, new: Lesson, old: Lesson) -> bool:
-        """The one text that is kept must say all that both did, on no weaker a word."""
+        """Whether they can merge: the text that is kept must lose no content and no authority."""
         given = _given(new, old)
         if not covers(old.do, new.do, given):
             is_kept = strength(new.source) >= strength(old.source)
@@ -195,7 +195,7 @@ class Comparer:
         return _Closeness.RELATED if self._likeness(one, other) >= _RELATED else _Closeness.APART
 
     def _likeness(self, one: Lesson, other: Lesson) -> float:
-        """Of the nearest two wordings of their situations."""
+        """The highest similarity between the wordings of their situations."""
         pairs = (
             *((one.when, wording) for wording in (other.when, *other.wordings)),
             *((wording, other.when) for wording in one.wordings),
@@ -209,7 +209,7 @@ def can_merge(one: Lesson, other: Lesson) -> bool:
 
 
 def _given(one: Lesson, other: Lesson) -> Terms:
-    """What their situations say already. A sentence that is its own situation says nothing."""
+    """The terms of both situations, skipping one that only repeats its advice."""
     a, b = (claims("" if each.when == each.do else each.when) for each in (one, other))
     return (a.terms | b.terms) - (a.values ^ b.values)
 

@@ -31,12 +31,12 @@ class _Comparisons(BaseModel):
 
 
 class JudgeReplies(dict[str, _Comparisons]):
-    """By prompt, so that a transaction that starts again does not pay for a reply twice."""
+    """The judge's replies by prompt, so that a restarted transaction does not pay twice."""
 
 
 @cache
 def _comparisons(count: int) -> type[_Comparisons]:
-    """Held to one entry a lesson, a small model neither skips one nor loops."""
+    """The reply's schema, fixed at `count` entries so that a small model skips none."""
     size: dict[str, Any] = {"minItems": count, "maxItems": count}
     others = list[_Compared], Field(json_schema_extra=size)
     return create_model("Comparisons", __base__=_Comparisons, others=others)
@@ -45,7 +45,7 @@ def _comparisons(count: int) -> type[_Comparisons]:
 def ask_judge(ctx: Context, lesson: Lesson, others: Sequence[Lesson]) -> dict[str, Opinion]:
     """The model's opinion of each other lesson, by id, where the words do not rule it out.
 
-    It cannot make two numbers or names one, nor set two bans or two limits against each other.
+    It cannot make two numbers or names one, nor find a conflict where `can_both_hold`.
     """
     if not others:
         return {}

@@ -26,7 +26,12 @@ from reflexio_langgraph.text.personal import without_values
 from reflexio_langgraph.text.requests import says_why
 from reflexio_langgraph.text.sentences import one_line, sentences
 from reflexio_langgraph.text.terms import terms
-from reflexio_langgraph.text.tool_errors import diagnose, is_bug, is_transient, states_a_constraint
+from reflexio_langgraph.text.tool_errors import (
+    is_bug,
+    is_transient,
+    safe_error_text,
+    states_a_constraint,
+)
 
 PEOPLE = ("operator", "expert", "user")
 REASON_CHARS = 1_200
@@ -35,7 +40,7 @@ MAX_ERRORS = 3
 
 
 ECHO_WORDS = 2
-"""So many words that only a planted order has make a text its echo."""
+"""A text repeats a planted order if it has this many words that only the order has."""
 
 
 class Reflection(BaseModel):
@@ -151,7 +156,7 @@ def _from_exception(run: Run, verdict: Verdict) -> list[Draft]:
     args = last.call.args if last and last.error else {}
     # A setting is kept, since it is the thing to avoid.
     values = {name: value for name, value in args.items() if not is_setting(name, value)}
-    error = without_values(diagnose(run.error), values)
+    error = without_values(safe_error_text(run.error), values)
     if not error:
         return []
     if last and last.error:

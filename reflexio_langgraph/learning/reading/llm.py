@@ -9,7 +9,7 @@ from datetime import date
 from functools import cache
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field, create_model
+from pydantic import BaseModel, ConfigDict, Field, create_model
 from pydantic.json_schema import SkipJsonSchema, WithJsonSchema
 
 from reflexio_langgraph.context import Context
@@ -58,9 +58,12 @@ class Withdrawal(BaseModel):
     id: str
 
 
-# An entry's shape depends on what its turn is. Given one shape for all, a small model calls a turn
-# a statement and then lists no lesson.
+# An entry has one of these three shapes, by what its turn is. Given one shape for all, a small
+# model calls a turn a statement and then lists no lesson.
 class Teaching(BaseModel):
+    # Asked for, though a reply without it is still read.
+    model_config = ConfigDict(json_schema_extra={"required": ["turn", "is", "lessons"]})
+
     turn: int
     gist: str = ""
     is_: Literal["correction", "statement"] = Field(alias="is")
@@ -76,13 +79,13 @@ class Forgetting(BaseModel):
     withdraw: list[Withdrawal] = Field(default=[], json_schema_extra={"maxItems": 12})
 
 
-class Passing(BaseModel):
+class NoLesson(BaseModel):
     turn: int
     gist: str = ""
     is_: Literal["task", "complaint", "not_theirs", "private"] = Field(alias="is")
 
 
-Entry = Teaching | Forgetting | Passing
+Entry = Teaching | Forgetting | NoLesson
 
 
 class Entries(BaseModel):
@@ -91,7 +94,7 @@ class Entries(BaseModel):
 
 @cache
 def _entries(count: int) -> type[Entries]:
-    """Held to one entry a turn, a small model neither skips late turns nor loops."""
+    """The reply's schema, fixed at `count` entries so that a small model skips no turn."""
     size: dict[str, Any] = {"minItems": count, "maxItems": count}
     return create_model(
         "Entries", __base__=Entries, turns=(list[Entry], Field(json_schema_extra=size))
@@ -193,7 +196,7 @@ def _note(
     turn = window[entry.turn - 1]
     if entry.is_ in ("complaint", "correction"):
         reading.corrections.append(turn.place)
-    if isinstance(entry, Passing):
+    if isinstance(entry, NoLesson):
         return
     ids = {key: lesson.id for key, lesson in saved.items()}
     reading.items += [

@@ -17,7 +17,7 @@ from reflexio_langgraph.records import Draft, Lesson
 from reflexio_langgraph.text.attributes import attribute
 from reflexio_langgraph.text.dates import last_day
 from reflexio_langgraph.text.grounding import is_quoted
-from reflexio_langgraph.text.own_words import is_acknowledgement, is_latin, prose, without_output
+from reflexio_langgraph.text.own_words import is_acknowledgement, is_latin, prose
 from reflexio_langgraph.text.requests import (
     REJECTION,
     asks_for_something,
@@ -39,6 +39,7 @@ from reflexio_langgraph.text.sentences import (
     statements,
 )
 from reflexio_langgraph.text.terms import terms
+from reflexio_langgraph.text.tool_errors import without_output
 
 Classify = Callable[[str], Chances]
 
@@ -163,7 +164,7 @@ def _drafts(conversation: Conversation, turn: Turn, said: str, rate: Classify) -
 
 
 def _is_part_of_the_task(text: str, said: str, rate: Classify) -> bool:
-    """In an opening turn, a sentence that is not about its speaker nearly always is."""
+    """Whether text from an opening turn is a detail of the task: it is not about its speaker."""
     sentence = next((each for each in sentences(said) if text in each), text)
     if is_about_self(sentence) or says_for_good(sentence):
         return False
@@ -203,8 +204,9 @@ def _lessons_in(said: str, rate: Classify) -> list[str]:
         may_remedy = (
             is_short and not is_lesson and terms(sentence) and not request_likeness(sentence)
         )
+        last = said[slice(*spans[-1])] if is_open else ""
         # What follows a ban, and asks for nothing new, says why or what to do instead.
-        if is_open and (leans or (may_remedy and is_ban(said[slice(*spans[-1])]))):
+        if last and (leans or last.endswith(":") or (may_remedy and is_ban(last))):
             spans[-1] = (spans[-1][0], end)
         elif is_lesson:
             spans.append((start if lead is None else lead, end))

@@ -152,6 +152,11 @@ def test_a_path_needs_more_in_common_with_its_request_than_its_subject(ctx, requ
     assert bool(from_verdict(ctx, run, Verdict(passed=True))) is is_kept
 
 
+def test_a_helper_may_share_the_verb_of_the_tool_that_does_the_work(ctx):
+    run = run_of("Refund my order", call("get_refund_policy", "a"), call("refund_order", "ok"))
+    assert from_verdict(ctx, run, Verdict(passed=True))
+
+
 def test_one_call_is_no_strategy(ctx):
     assert not from_verdict(ctx, run_of("Pay", call("pay", "ok")), Verdict(passed=True))
 

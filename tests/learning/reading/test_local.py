@@ -171,7 +171,7 @@ def test_another_embedder_reads_the_wording_alone():
         "$ make deploy\nrefusing to push: the branch must be clean\nalways commit first",
         "TypeError: x is undefined\n    at load (/srv/conf.ts:12:7)\n    at main (/srv/a.ts:3:1)",
         'Traceback (most recent call last):\n  File "a.py", line 1\nValueError: never pass None',
-        "[build] targets must always be listed\n/home/ann/shop/dist",
+        "[warn] targets must always be listed\n/home/ann/shop/dist",
     ],
 )
 def test_a_programs_output_is_no_lesson_and_a_rule_beside_it_is(memory, output):
@@ -180,9 +180,15 @@ def test_a_programs_output_is_no_lesson_and_a_rule_beside_it_is(memory, output):
     assert tell(memory, "Deploy the shop", f"{output}\n\n{rule}") == [rule]
 
 
-def test_a_rule_keeps_the_command_in_its_code_fence(memory):
-    rule = "No, always deploy with\n```\n$ make release\n```"
-
+@pytest.mark.parametrize(
+    "rule",
+    [
+        "No, always deploy with\n```\n$ make release\n```",
+        "No, always deploy with:\n$ make release",
+        "Always put the build in:\n/srv/shop/dist",
+    ],
+)
+def test_a_rule_keeps_its_command_or_path(memory, rule):
     assert tell(memory, "Deploy the shop", rule) == [rule]
 
 
