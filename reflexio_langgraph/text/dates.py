@@ -35,6 +35,10 @@ _TIME = re.compile(
 _VAGUE = re.compile(r"\b(?:until|till|for now|temporarily|for the time being)\b", re.IGNORECASE)
 
 
+def is_about_tomorrow(text: str) -> bool:
+    return re.search(r"\btomorrow\b(?!['’]s)", text, re.IGNORECASE) is not None
+
+
 def last_day(text: str, today: date) -> date | None:
     """The latest day that the text speaks of, if any. A period errs on the late side."""
     days = [day for found in _TIME.finditer(text) if (day := _resolve(found, today))]

@@ -5,7 +5,7 @@ It is never shown a tool's result or pasted text, and it never picks a source.
 
 import json
 from collections.abc import Iterator, Sequence
-from datetime import date
+from datetime import date, timedelta
 from functools import cache
 from typing import Annotated, Any, Literal
 
@@ -25,9 +25,10 @@ from reflexio_langgraph.limits import clip
 from reflexio_langgraph.prompts import json_line, render
 from reflexio_langgraph.prompts.transcript import PHRASE_CHARS, phrase
 from reflexio_langgraph.records import Lesson, Message
-from reflexio_langgraph.text.dates import spelled
+from reflexio_langgraph.text.dates import is_about_tomorrow, spelled
 from reflexio_langgraph.text.grounding import addresses, is_quoted, unsaid
 from reflexio_langgraph.text.own_words import is_acknowledgement, prose
+from reflexio_langgraph.text.sentences import sentences
 from reflexio_langgraph.text.terms import terms
 
 WINDOW_TURNS = 8
@@ -202,13 +203,20 @@ def _note(
     reading.items += [
         Withdrawn(ids[each.id])
         for each in entry.withdraw
-        if each.id in ids and _holds(turn, each.quote, entry)
+        if each.id in ids and _holds(turn, _meant(each.quote, turn, saved), entry)
     ]
     for found in entry.lessons:
+        if (quote := _meant(found.quote, turn, saved)) != found.quote:
+            is_copy = is_quoted(found.lesson, found.quote)
+            found = found.model_copy(
+                update={"quote": quote, "lesson": "" if is_copy else found.lesson}
+            )
         source = next((each for each in (turn, *window) if _holds(each, found.quote, entry)), None)
         if source is None:
             continue
         until = _day(found.until)
+        if until is None and found.kind == "fact" and is_about_tomorrow(found.lesson):
+            until = conversation.today + timedelta(1)
         earlier = [saved[key].do for key in (found.repeats, found.replaces) if key in saved]
         own = "\n".join((*(each.said for each in conversation.turns), *earlier))
         text = found.lesson.strip()
@@ -231,6 +239,14 @@ def _note(
             continue
         decided = Decided(ids.get(found.repeats or ""), ids.get(found.replaces or ""))
         reading.items.append(Taught(draft, decided))
+
+
+def _meant(quote: str, turn: Turn, saved: dict[str, Lesson]) -> str:
+    """The quote, or the turn's one sentence if a small model quoted a saved lesson instead."""
+    is_slip = not is_quoted(quote, turn.said) and any(
+        is_quoted(each.do, quote) for each in saved.values()
+    )
+    return turn.said if is_slip and len(sentences(turn.said)) == 1 else quote
 
 
 def _holds(turn: Turn, quote: str, entry: Entry) -> bool:

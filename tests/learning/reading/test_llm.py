@@ -159,3 +159,24 @@ def test_a_change_that_the_user_announces_holds_though_the_model_names_nothing_r
     lessons = read([("user", said)], entry(1, "statement", found(said, worded, kind="fact")))
 
     assert (lessons[0].do, len(lessons)) == (worded, left)
+
+
+def test_a_short_turn_is_its_own_quote_where_the_model_quotes_the_saved_lesson(read):
+    old = "The user lives in Ghent."
+    read([("user", "I live in Ghent")], entry(1, "statement", found("live in Ghent", old)))
+
+    lessons = read([("user", "I have two cats")], entry(1, "statement", found(old, old)))
+    assert sorted(each.do for each in lessons) == ["I have two cats", old]
+
+    withdrawal = entry(1, "forget") | {"withdraw": [{"quote": old, "id": "L1"}]}
+    assert [each.do for each in read([("user", "forget where I live")], withdrawal)] == [
+        "I have two cats"
+    ]
+
+
+def test_a_fact_about_tomorrow_expires_though_the_model_gives_no_date(read):
+    fact = found("dentist is tomorrow", "The user sees the dentist tomorrow.", kind="fact")
+
+    [lesson] = read([("user", "my dentist is tomorrow")], entry(1, "statement", fact))
+
+    assert now() < lesson.expires_at < now() + timedelta(3)
