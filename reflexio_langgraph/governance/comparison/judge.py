@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field, create_model
 
 from reflexio_langgraph.context import Context
 from reflexio_langgraph.governance.comparison.advice import can_both_hold, is_incompatible
-from reflexio_langgraph.governance.comparison.comparer import can_merge
+from reflexio_langgraph.governance.comparison.comparer import Similarity, can_merge
 from reflexio_langgraph.limits import clip
 from reflexio_langgraph.prompts import json_line, render
 from reflexio_langgraph.records import Lesson
@@ -17,6 +17,8 @@ Opinion = Literal["same", "opposite", "different"]
 
 _PROMPT_CHARS = 400
 _REMEMBERED = 256
+# A small model may say "same" though its own two gists differ (benchmarks/consolidation.py).
+_SAME_GIST = 0.45
 
 
 class _Compared(BaseModel):
@@ -58,11 +60,12 @@ def ask_judge(ctx: Context, lesson: Lesson, others: Sequence[Lesson]) -> dict[st
     if len(replies) >= _REMEMBERED:
         replies.clear()
     replies[prompt] = reply
-    opinions = {}
+    opinions, similar = {}, Similarity(ctx)
     for each in reply.others:
         if 1 <= each.n <= len(others):
             other = others[each.n - 1]
-            if _is_possible(each.advice, lesson, other):
+            is_careless = each.advice == "same" and similar(reply.gist, each.gist) < _SAME_GIST
+            if not is_careless and _is_possible(each.advice, lesson, other):
                 opinions[other.id] = each.advice
     return opinions
 

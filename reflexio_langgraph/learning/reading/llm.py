@@ -37,6 +37,7 @@ CONTEXT_TURNS = 2
 TURN_CHARS = 2_000
 REPLY_CHARS = 500
 SAVED_LESSONS = 8
+ITEMS = 8  # For one turn. A small model that repeats itself then still ends within its limit.
 EXAMPLES = 3
 LONG_QUOTE_TERMS = 8
 
@@ -68,8 +69,8 @@ class Teaching(BaseModel):
     turn: int
     gist: str = ""
     is_: Literal["correction", "statement"] = Field(alias="is")
-    lessons: list[Found] = Field(default=[], json_schema_extra={"minItems": 1, "maxItems": 12})
-    withdraw: list[Withdrawal] = Field(default=[], json_schema_extra={"maxItems": 12})
+    lessons: list[Found] = Field(default=[], json_schema_extra={"minItems": 1, "maxItems": ITEMS})
+    withdraw: list[Withdrawal] = Field(default=[], json_schema_extra={"maxItems": ITEMS})
 
 
 class Forgetting(BaseModel):
@@ -77,7 +78,7 @@ class Forgetting(BaseModel):
     gist: str = ""
     is_: Annotated[Literal["forget"], _AS_ENUM] = Field(alias="is")
     lessons: SkipJsonSchema[list[Found]] = []
-    withdraw: list[Withdrawal] = Field(default=[], json_schema_extra={"maxItems": 12})
+    withdraw: list[Withdrawal] = Field(default=[], json_schema_extra={"maxItems": ITEMS})
 
 
 class NoLesson(BaseModel):
