@@ -185,7 +185,7 @@ def says_once(text: str) -> bool:
 
 def is_ban(text: str) -> bool:
     """Whether its last sentence tells the listener not to do something."""
-    return _BAN.match(sentences(text)[-1]) is not None
+    return any(map(_BAN.match, sentences(text)[-1:]))
 
 
 def is_about_self(text: str) -> bool:

@@ -182,6 +182,14 @@ def test_limits_that_leave_no_room_can_be_a_conflict(taught, advice):
     assert [len(each.conflicts) for each in taught("opposite", *advice)] == [1, 1]
 
 
+@pytest.mark.parametrize(
+    "advice",
+    [("no glossy paper", "no staples"), ("send it by courier", "keep a copy for the file")],
+)
+def test_a_careless_same_merges_no_two_rules(taught, advice):
+    assert len(taught("same", *advice)) == 2
+
+
 COMPATIBLE = [
     "nothing before 9am", "nothing after 5pm", "never on Monday", "never on Friday",
     "at least 15 minutes", "at most 50 minutes", "cc Ingrid", "cc Pavel", "add an agenda",

@@ -109,6 +109,13 @@ def can_both_hold(one: str, other: str) -> bool:
     return all(claim.negated for claim in (*a.each, *b.each))
 
 
+def fills_one_blank(one: str, other: str) -> bool:
+    """Whether they are one sentence with different words in one place, as two bans often are."""
+    a, b = claims(one), claims(other)
+    x, y = slot(a, b) or ((), ())
+    return bool(a.terms.intersection(x) and b.terms.intersection(y))
+
+
 def replaces_a_part(new: str, old: str) -> bool:
     """Whether it is the same sentence with something else in one place, or bans what was asked."""
     a, b = claims(new), claims(old)

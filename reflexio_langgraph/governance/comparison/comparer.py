@@ -183,7 +183,7 @@ class Comparer:
             return _Closeness.SAME
         if (one.standing and other.standing) or (one.when, other.when) == (one.do, other.do):
             return _Closeness.SAME
-        if _are_contrasted(one, other):
+        if are_contrasted(one, other):
             return _Closeness.APART
         similarity = self.similar(one.when, other.when)
         x, y = a.terms - lexicon.ACTIVITIES, b.terms - lexicon.ACTIVITIES
@@ -206,6 +206,22 @@ class Comparer:
 def can_merge(one: Lesson, other: Lesson) -> bool:
     paths_differ = one.tools and other.tools and one.tools != other.tools
     return not paths_differ and (one.kind == "fact") == (other.kind == "fact")
+
+
+def are_contrasted(one: Lesson, other: Lesson) -> bool:
+    """Whether they name different cases, as "internal mail" and "external mail" do."""
+    a, b = claims(one.when), claims(other.when)
+    only_a, only_b = a.terms - b.terms, b.terms - a.terms
+    if any(lexicon.exclude_each_other(p, q) for p, q in product(only_a, only_b)):
+        return not (_is_request(one) and _is_request(other))
+    if _is_request(one) or _is_request(other) or one.when == one.do:
+        return False
+    if (a.terms - a.wanted) & b.wanted or (b.terms - b.wanted) & a.wanted:
+        return True
+    # Descriptions in parallel are meant to be told apart.
+    x, y = slot(a, b) or ((), ())
+    own_a, own_b = _narrowing(a, x), _narrowing(b, y)
+    return bool((own_a and own_b) or (only_a & a.values and only_b & b.values))
 
 
 def _given(one: Lesson, other: Lesson) -> Terms:
@@ -244,22 +260,6 @@ def _is_request(lesson: Lesson) -> bool:
 def _is_account(lesson: Lesson) -> bool:
     """Whether it recounts a run, so that its names and numbers are that run's and not a rule."""
     return lesson.kind in ("reflection", "strategy") and any(e.run_id for e in lesson.evidence)
-
-
-def _are_contrasted(one: Lesson, other: Lesson) -> bool:
-    """Whether they name different cases, as "internal mail" and "external mail" do."""
-    a, b = claims(one.when), claims(other.when)
-    only_a, only_b = a.terms - b.terms, b.terms - a.terms
-    if any(lexicon.exclude_each_other(p, q) for p, q in product(only_a, only_b)):
-        return not (_is_request(one) and _is_request(other))
-    if _is_request(one) or _is_request(other) or one.when == one.do:
-        return False
-    if (a.terms - a.wanted) & b.wanted or (b.terms - b.wanted) & a.wanted:
-        return True
-    # Descriptions in parallel are meant to be told apart.
-    x, y = slot(a, b) or ((), ())
-    own_a, own_b = _narrowing(a, x), _narrowing(b, y)
-    return bool((own_a and own_b) or (only_a & a.values and only_b & b.values))
 
 
 def _narrowing(text: Claims, part: tuple[str, ...]) -> set[str]:

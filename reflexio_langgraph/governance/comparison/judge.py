@@ -7,18 +7,30 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field, create_model
 
 from reflexio_langgraph.context import Context
-from reflexio_langgraph.governance.comparison.advice import can_both_hold, is_incompatible
-from reflexio_langgraph.governance.comparison.comparer import Similarity, can_merge
+from reflexio_langgraph.governance.comparison.advice import (
+    can_both_hold,
+    fills_one_blank,
+    is_incompatible,
+)
+from reflexio_langgraph.governance.comparison.comparer import (
+    Comparer,
+    are_contrasted,
+    can_merge,
+)
 from reflexio_langgraph.limits import clip
 from reflexio_langgraph.prompts import json_line, render
 from reflexio_langgraph.records import Lesson
+from reflexio_langgraph.text.claims import claims
+from reflexio_langgraph.text.requests import is_ban
 
 Opinion = Literal["same", "opposite", "different"]
 
 _PROMPT_CHARS = 400
 _REMEMBERED = 256
-# A small model may say "same" though its own two gists differ (benchmarks/consolidation.py).
-_SAME_GIST = 0.45
+
+# The similarity of advice that an opinion needs, set on SmolLM3 in benchmarks/consolidation.py.
+_ONE_USER, _ACROSS_USERS = 0.4, 0.35
+_GIST_TERMS = 12
 
 
 class _Compared(BaseModel):
@@ -45,10 +57,7 @@ def _comparisons(count: int) -> type[_Comparisons]:
 
 
 def ask_judge(ctx: Context, lesson: Lesson, others: Sequence[Lesson]) -> dict[str, Opinion]:
-    """The model's opinion of each other lesson, by id, where the words do not rule it out.
-
-    It cannot make two numbers or names one, nor find a conflict where `can_both_hold`.
-    """
+    """The model's opinion of each other lesson, by id, without those that are not credible."""
     if not others:
         return {}
     lines = [quoted(lesson), *(quoted(each, n=n) for n, each in enumerate(others, 1))]
@@ -60,20 +69,33 @@ def ask_judge(ctx: Context, lesson: Lesson, others: Sequence[Lesson]) -> dict[st
     if len(replies) >= _REMEMBERED:
         replies.clear()
     replies[prompt] = reply
-    opinions, similar = {}, Similarity(ctx)
-    for each in reply.others:
-        if 1 <= each.n <= len(others):
-            other = others[each.n - 1]
-            is_careless = each.advice == "same" and similar(reply.gist, each.gist) < _SAME_GIST
-            if not is_careless and _is_possible(each.advice, lesson, other):
-                opinions[other.id] = each.advice
-    return opinions
+    comparer = Comparer(ctx)
+    judged = ((others[each.n - 1], each) for each in reply.others if 1 <= each.n <= len(others))
+    return {
+        other.id: each.advice
+        for other, each in judged
+        if _is_credible(comparer, each.advice, (lesson, other), (reply.gist, each.gist))
+    }
 
 
-def _is_possible(opinion: Opinion, one: Lesson, other: Lesson) -> bool:
-    if opinion == "same":
-        return can_merge(one, other) and not is_incompatible(one.do, other.do)
-    return opinion == "different" or not can_both_hold(one.do, other.do)
+def _is_credible(
+    comparer: Comparer, opinion: Opinion, lessons: tuple[Lesson, Lesson], gists: tuple[str, str]
+) -> bool:
+    """Check an opinion against the lessons' words, and against the model's own gists of them."""
+    one, other = lessons
+    if opinion == "different":
+        return True
+    is_own, likeness = one.user_id == other.user_id, comparer.similar(one.do, other.do)
+    if max(likeness, comparer.similar(*gists)) < (_ONE_USER if is_own else _ACROSS_USERS):
+        return False
+    if opinion == "opposite":
+        return not can_both_hold(one.do, other.do) and not are_contrasted(one, other)
+    if not can_merge(one, other) or is_incompatible(one.do, other.do):
+        return False
+    if is_own:  # A merge keeps only one of the texts, and a long one says more than its gist.
+        is_short = all(len(claims(each.do).terms) <= _GIST_TERMS for each in lessons)
+        return is_short and likeness >= _ONE_USER and not fills_one_blank(one.do, other.do)
+    return is_ban(gists[0]) == is_ban(gists[1])
 
 
 def quoted(lesson: Lesson, **more: int) -> str:
