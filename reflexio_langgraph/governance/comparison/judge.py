@@ -30,7 +30,7 @@ _REMEMBERED = 256
 
 # The similarity of advice that an opinion needs, set on SmolLM3 in benchmarks/consolidation.py.
 _ONE_USER, _ACROSS_USERS = 0.4, 0.35
-_GIST_TERMS = 12
+_GIST_CLAIMS = 2
 
 
 class _Compared(BaseModel):
@@ -93,7 +93,7 @@ def _is_credible(
     if not can_merge(one, other) or is_incompatible(one.do, other.do):
         return False
     if is_own:  # A merge keeps only one of the texts, and a long one says more than its gist.
-        is_short = all(len(claims(each.do).terms) <= _GIST_TERMS for each in lessons)
+        is_short = all(len(claims(each.do).each) <= _GIST_CLAIMS for each in lessons)
         return is_short and likeness >= _ONE_USER and not fills_one_blank(one.do, other.do)
     return is_ban(gists[0]) == is_ban(gists[1])
 
