@@ -1,154 +1,151 @@
-"""The memories under comparison. Each gets the same graph, tasks, feedback and token budget."""
+"""The memories under comparison. Each gets the same graph, history and token budget."""
 
 from collections import defaultdict
+from functools import cache
+from itertools import accumulate
 
-from langchain_core.callbacks import BaseCallbackHandler
-from langchain_core.messages import HumanMessage
-from langgraph.checkpoint.memory import InMemorySaver
+from langchain_core.messages import AIMessage, HumanMessage, SystemMessage
+from langchain_openai import ChatOpenAI
 from langgraph.store.memory import InMemoryStore
 
-from benchmarks.learning.actor import as_pair
-from reflexio_langgraph import MiniLMEmbeddings, Reflexio, Settings, Verdict
+from benchmarks.learning.family import tokens
+from benchmarks.learning.proxy import PATIENCE
+from reflexio_langgraph import MiniLMEmbeddings, Reflexio, Settings
 
-DEFAULTS = Settings()
+BUDGET = Settings().token_budget
+HEADING = "What you remember of this user, to use where it applies:"
+
+embedder = cache(MiniLMEmbeddings)
 
 
-class Meter(BaseCallbackHandler):
-    """A step is one call of the agent's model. Its tokens include whatever memory added."""
+def chat_model(proxy, **options):
+    return ChatOpenAI(
+        model=proxy.model, base_url=proxy.url, api_key="none", timeout=PATIENCE, **options
+    )
 
-    def __init__(self):
-        self.steps = self.tokens = 0
 
-    def on_llm_end(self, response, **kwargs):
-        self.steps += 1
-        self.tokens += response.generations[0][0].message.usage_metadata["total_tokens"]
+def vector_store(**index):
+    return InMemoryStore(index={"embed": embedder(), "dims": 384, **index})
 
 
 class Cold:
-    """No memory."""
+    """No memory. The other arms add `learn`, and `recall` or their own `answer`."""
 
-    def __init__(self, family, model):
-        self.family = family
-        self.graph = family.builder.compile(checkpointer=InMemorySaver())
+    faults = 0
+    """The conversations from which learning failed."""
+    learning_prompt = 0
+    """About how many tokens of instructions an LLM reads for a conversation, for the estimate."""
 
-    def episode(self, task, learning):
-        """Whether the first attempt passed, and what the episode cost."""
-        meter = Meter()
-        config = {
-            "configurable": {"thread_id": task.id, "user_id": task.user},
-            "callbacks": [meter],
-        }
-        passed = self.attempt(task, config, learning)
-        return {"passed": passed, "steps": meter.steps, "tokens": meter.tokens}
+    def __init__(self, family, proxy):
+        self.system = family.system
+        self.graph = family.graph(chat_model(proxy, max_tokens=family.max_tokens)).compile()
 
-    def attempt(self, task, config, learning):
-        past = self.past(task, learning)
-        messages = self.say(self.graph, [*past, HumanMessage(task.request)], config)
-        passed = self.family.passed(task, messages)
-        if learning and type(self) is not Cold:
-            check = self.family.checker and self.family.checker(task, messages[-1].text)
-            if feedback := check or self.family.correction(task, messages):
-                messages = self.say(self.graph, [HumanMessage(feedback)], config)
-            self.remember(task, messages[len(past) :])
-        return passed
+    def learn(self, conversation):
+        pass
 
-    def say(self, graph, messages, config):
-        return graph.invoke({"messages": messages}, config)["messages"]
-
-    def past(self, task, learning):
+    def recall(self, task):
+        """Notes, the most wanted first."""
         return []
 
-    def learning_tokens(self):
-        return 0
+    def answer(self, task):
+        lines = [f"- {note}" for note in self.recall(task)]
+        spent = accumulate(map(tokens, lines))
+        kept = [line for line, total in zip(lines, spent, strict=True) if total <= BUDGET]
+        system = "\n".join([self.system, "", HEADING, *kept]) if kept else self.system
+        return self.run(system, task.request, task.user)
+
+    def run(self, system, request, user):
+        config = {"configurable": {"user_id": user, "reflexio": {"learn": False}}}
+        messages = [SystemMessage(system), HumanMessage(request)]
+        return self.graph.invoke({"messages": messages}, config)["messages"][1:]
+
+    def close(self):
+        pass
 
 
-class Warm(Cold):
-    """The user's most recent exchanges, as chat history."""
+class Notes(Cold):
+    """All that the user said, newest first."""
 
-    def __init__(self, family, model):
-        super().__init__(family, model)
-        self.exchanges = defaultdict(list)
-        self.window = defaultdict(list)
+    def __init__(self, family, proxy):
+        super().__init__(family, proxy)
+        self.notes = defaultdict(list)
 
-    def remember(self, task, messages):
-        self.exchanges[task.user].append(messages)
-        window = [*self.window[task.user], messages]
-        # While it learns the window moves in jumps, so that a server can reuse the prompt's prefix.
-        if len(within(window, DEFAULTS.token_budget)) < len(window):
-            window = within(window[::-1], DEFAULTS.token_budget // 2)[::-1]
-        self.window[task.user] = window
+    def learn(self, conversation):
+        self.notes[conversation.user] += conversation.notes
 
-    def past(self, task, learning):
-        latest = within(self.exchanges[task.user][::-1], DEFAULTS.token_budget)[::-1]
-        return [
-            m for exchange in (self.window[task.user] if learning else latest) for m in exchange
-        ]
+    def recall(self, task):
+        return self.notes[task.user][::-1]
 
 
-class Rag(Cold):
-    """The nearest raw exchanges from LangGraph's own store, as chat history, the nearest last."""
+class Nearest(Cold):
+    """The same notes, nearest first by cosine."""
 
-    def __init__(self, family, model):
-        super().__init__(family, model)
-        index = {"embed": MiniLMEmbeddings(), "dims": 384, "fields": ["request"]}
-        self.store = InMemoryStore(index=index)
+    def __init__(self, family, proxy):
+        super().__init__(family, proxy)
+        self.store = vector_store(fields=["note"])
 
-    def remember(self, task, messages):
-        self.store.put((task.user,), task.id, {"request": task.request, "messages": messages})
+    def learn(self, conversation):
+        for note in conversation.notes:
+            self.store.put((conversation.user,), note, {"note": note})
 
-    def past(self, task, learning):
-        found = self.store.search((task.user,), query=task.request, limit=DEFAULTS.max_lessons)
-        nearest = within([item.value["messages"] for item in found], DEFAULTS.token_budget)
-        return [message for exchange in reversed(nearest) for message in exchange]
+    def recall(self, task):
+        return [hit.key for hit in self.store.search((task.user,), query=task.request, limit=BUDGET)]
+
+
+class Lookup(Cold):
+    """No LLM: the answer that the user gave to the nearest earlier request."""
+
+    def __init__(self, family, proxy):
+        self.store = vector_store(fields=["request"])
+
+    def learn(self, conversation):
+        request = conversation.messages[0].text
+        self.store.put(
+            (conversation.user,), request, {"request": request, "label": conversation.label}
+        )
+
+    def answer(self, task):
+        [hit] = self.store.search((task.user,), query=task.request, limit=1)
+        return [AIMessage(hit.value["label"])]
+
+
+class Ceiling(Cold):
+    """The right lesson and no other, after the request."""
+
+    def answer(self, task):
+        return self.run(self.system, f"{task.request}\n\n(Remember: {task.lesson})", task.user)
 
 
 class Ours(Cold):
-    """The graph, wrapped, with default settings and no LLM of its own."""
+    """The graph, wrapped, with no LLM of its own. Only the time limits are not the defaults."""
 
-    with_llm = False
-
-    def __init__(self, family, model):
-        super().__init__(family, model)
-        self.memory = Reflexio(":memory:", model=model if self.with_llm else None)
-
-    def attempt(self, task, config, learning):
-        if not learning:
-            config["configurable"]["reflexio"] = {"learn": False}
-        checks = []
-
-        def evaluator(run):
-            checks.append(self.family.checker(task, run.answer))
-            return Verdict(passed=checks[-1] is None, reason=checks[-1])
-
-        checked = learning and self.family.checker
-        agent = self.memory.wrap(
-            self.graph, **{"evaluator": evaluator, "retries": 1} if checked else {}
+    def __init__(self, family, proxy):
+        super().__init__(family, proxy)
+        self.memory = Reflexio(
+            ":memory:",
+            model=f"openai:{proxy.model}@{proxy.url}" if self.learning_prompt else None,
+            embedder=embedder(),
+            settings=Settings(recall_deadline=60, model_timeout=PATIENCE, max_attempts=1),
         )
-        messages = self.say(agent, [HumanMessage(task.request)], config)
-        if learning and (correction := self.family.correction(task, messages)):
-            self.say(agent, [HumanMessage(correction)], config)
-        self.memory.flush()
-        return checks[0] is None if checks else self.family.passed(task, messages)
+        self.graph = self.memory.wrap(self.graph)
 
-    def learning_tokens(self):
-        return sum(self.memory.stats().tokens.values())
+    def learn(self, conversation):
+        run_id = self.memory.publish(conversation.messages, user_id=conversation.user)
+        if conversation.complaint:
+            self.memory.feedback(
+                run_id, passed=False, comment=conversation.complaint, source="check"
+            )
+        self.memory.flush()
+
+    @property
+    def faults(self):
+        return self.memory.stats().queue.parked
+
+    def close(self):
+        self.memory.close()
 
 
 class OursWithLlm(Ours):
-    """The same, with the agent's model as the extractor."""
+    """The same, with the agent's model as `model=`."""
 
-    with_llm = True
-
-
-def within(exchanges, budget):
-    """The leading exchanges that fit, at four characters a token and four tokens a message."""
-    kept = []
-    for exchange in exchanges:
-        budget -= sum(len(as_pair(message)[1]) // 4 + 4 for message in exchange)
-        if budget < 0:
-            break
-        kept.append(exchange)
-    return kept
-
-
-ARMS = {"cold": Cold, "warm": Warm, "rag": Rag, "ours": Ours, "ours-llm": OursWithLlm}
+    learning_prompt = 2000

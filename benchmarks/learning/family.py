@@ -2,10 +2,12 @@
 
 import json
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from langchain_core.messages import SystemMessage
+from langchain_core.messages import AIMessage, AnyMessage, HumanMessage
 from langgraph.graph import START, MessagesState, StateGraph
+
+SCORED_TASKS = 60
 
 
 @dataclass(frozen=True)
@@ -13,30 +15,57 @@ class Task:
     id: str
     request: str
     answer: object
+    lesson: str = ""
+    """The right lesson, which only the ceiling sees."""
     user: str = "user"
-    believed: object = None
-    """What the person who gives feedback takes the answer to be."""
+
+
+@dataclass(frozen=True)
+class Conversation:
+    """One earlier thread. Every arm is given the same ones."""
+
+    user: str
+    messages: list[AnyMessage]
+    notes: list[str]
+    """All that the agent was told in it, in pieces that stand alone."""
+    complaint: str | None = None
+    """Why a checker failed the answer."""
+    label: str | None = None
+    """The answer that the user gave, for the lookup."""
+
+
+def one_call(model):
+    builder = StateGraph(MessagesState).add_edge(START, "model")
+    return builder.add_node("model", lambda state: {"messages": [model.invoke(state["messages"])]})
 
 
 @dataclass(frozen=True)
 class Family:
-    learn: list[Task]
+    system: str
+    max_tokens: int
     scored: list[Task]
-    builder: StateGraph
     passed: Callable
-    """`(task, messages) -> bool`, by the true answer."""
-    correction: Callable = lambda task, messages: None
-    """What the user says next while the agent is learning, if anything."""
-    checker: Callable | None = None
-    """`(task, answer) -> why it is wrong, or None`. A failed check is followed by one retry."""
+    """`(task, messages) -> bool`."""
+    history: list[Conversation] = field(default_factory=list)
+    practice: list[Task] = field(default_factory=list)
+    """Tasks that the agent tries with no memory, to make more history."""
+    feedback: Callable | None = None
+    """`(practice task, messages) -> Conversation`."""
+    graph: Callable = one_call
+    """`(chat model) -> StateGraph`."""
+    steps: int = 1
+    """About how many model calls a task takes, for the estimate."""
 
 
-def model_node(actor, system):
-    return lambda state: {"messages": [actor.invoke([SystemMessage(system), *state["messages"]])]}
+def told(user, turns):
+    """A thread in which the agent only acknowledges each of the user's turns."""
+    messages = [each for turn in turns for each in (HumanMessage(turn), AIMessage("Okay."))]
+    return Conversation(user, messages, list(turns))
 
 
-def one_node(node):
-    return StateGraph(MessagesState).add_node("model", node).add_edge(START, "model")
+def tokens(text):
+    """Four bytes a token, as the product counts its own budget."""
+    return -(-len(text.encode()) // 4)
 
 
 def rows(path):

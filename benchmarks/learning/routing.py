@@ -1,65 +1,53 @@
-"""Banking77 tickets (PolyAI; Casanueva et al. 2020), where the user corrects a wrong queue."""
+"""Banking77 tickets (PolyAI; Casanueva et al. 2020), where the user says which queue is right."""
 
 import random
 import re
 
-from langchain_core.messages import AIMessage
+from langchain_core.messages import AIMessage, HumanMessage
 
-from benchmarks.learning.family import Family, Task, model_node, one_node, rows
+from benchmarks.learning.family import SCORED_TASKS, Conversation, Family, Task, rows
 
 QUEUES = 15
+EACH = SCORED_TASKS // QUEUES
 ASK = "Route this ticket: "
 
 
-def family(data, split, noise, actor):
-    tickets = [row for row in rows(data / "intents_banking.jsonl") if row["role"] != "decline_near"]
-    intents = sorted({row["intent"] for row in tickets})
-    random.Random(0).shuffle(intents)
+def family(data, cell, split):
+    tickets = {}
+    for row in rows(data / "intents_banking.jsonl"):
+        tickets.setdefault((row["intent"].lower().strip("?"), row["role"]), []).append(row["text"])
+    known = sorted(queue for queue, role in tickets if role == "store")
+    random.Random(0).shuffle(known)
     # The two splits share no queue.
-    intents = sorted(intents[:QUEUES] if split == "scored" else intents[QUEUES : 2 * QUEUES])
-    queues = [_name(intent) for intent in intents]
+    queues = sorted(known[:QUEUES] if split == "scored" else known[QUEUES : 2 * QUEUES])
 
-    def tasks(role, each):
-        chosen = []
-        for intent in intents:
-            texts = [r["text"] for r in tickets if (r["intent"], r["role"]) == (intent, role)]
-            for number, text in enumerate(texts[:each]):
-                queue, chance = _name(intent), random.Random(f"{intent}{role}{number}")
-                wrong = chance.random() < noise
-                believed = chance.choice([q for q in queues if q != queue]) if wrong else queue
-                chosen.append(Task(f"{queue}/{role}{number}", ASK + text, queue, believed=believed))
-        random.Random(1).shuffle(chosen)
-        return chosen
+    def tasks(role):
+        chosen = [
+            Task(f"{queue}/{role}{number}", ASK + text, queue, f"This belongs in {queue}.")
+            for queue in queues
+            for number, text in enumerate(tickets[queue, role][:EACH])
+        ]
+        return random.Random(1).sample(chosen, len(chosen))
 
     def routed(messages):
         said = re.sub(r"[^a-z]+", "_", messages[-1].text.lower())
         named = [queue for queue in queues if queue in said]
         return min(named, key=lambda queue: (said.index(queue), -len(queue)), default=None)
 
-    def correction(task, messages):
-        if routed(messages) != task.believed:
-            return f"No, that belongs in the {task.believed} queue."
-        return None
-
-    route = model_node(
-        actor(max_tokens=20),
-        "You route a bank's support tickets. Reply with the name of one queue and nothing else.\n"
-        f"Queues: {', '.join(queues)}",
-    )
-
-    def agent(state):
-        if state["messages"][-1].text.startswith(ASK):
-            return route(state)
-        return {"messages": [AIMessage("Moved.")]}  # Acknowledging needs no model, in any arm.
+    def feedback(task, messages):
+        chance, queue = random.Random(task.id), task.answer
+        if chance.random() < cell.noise:
+            queue = chance.choice([other for other in queues if other != queue])
+        said = f"{'Yes' if routed(messages) == queue else 'No'}, that belongs in the {queue} queue."
+        thread = [*messages, HumanMessage(said), AIMessage("Okay.")]
+        return Conversation(task.user, thread, [f"{task.request} {said}"], label=queue)
 
     return Family(
-        learn=tasks("store", 4),
-        scored=tasks("query", 7 if split == "scored" else 3),
-        builder=one_node(agent),
+        "You route a bank's support tickets. Reply with the name of one queue and nothing else.\n"
+        f"Queues: {', '.join(queues)}",
+        max_tokens=20,
+        scored=tasks("query"),
         passed=lambda task, messages: routed(messages) == task.answer,
-        correction=correction,
+        practice=tasks("store"),
+        feedback=feedback,
     )
-
-
-def _name(intent):
-    return intent.lower().strip("?")

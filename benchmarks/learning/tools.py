@@ -8,22 +8,19 @@ from datetime import date, timedelta
 from langchain_core.messages import ToolMessage
 from langgraph.graph import END
 
-from benchmarks.learning.family import Family, Task, model_node, one_node
+from benchmarks.learning.family import SCORED_TASKS, Conversation, Family, Task, one_call
 
 MAX_CALLS = 6
-SIGNATURES = {
-    "book_room": ["room", "date"],
-    "unlock_order": ["order"],
-    "refund_order": ["order"],
-    "send_invoice": ["customer", "currency", "terms"],
+SYSTEM = (
+    "You do office tasks by calling one tool at a time. "
+    "After an error, make the call that fixes it."
+)
+TOOLS = {  # What each does, its arguments, and its optional ones.
+    "book_room": ("Book a room.", ["room", "date"], []),
+    "refund_order": ("Refund an order.", ["order"], []),
+    "send_invoice": ("Invoice a customer.", ["customer", "currency"], ["terms"]),
+    "unlock_order": ("Unlock an order.", ["order"], []),
 }
-SYSTEM = """You do office tasks by calling these functions:
-book_room(room="...", date="...")
-refund_order(order="...")
-send_invoice(customer="...", currency="...")
-unlock_order(order="...")
-Reply with exactly one function call and nothing else. \
-After an error, make the call that fixes it."""
 CURRENCIES = {"euros": "EUR", "US dollars": "USD", "British pounds": "GBP", "Japanese yen": "JPY"}
 
 
@@ -68,36 +65,56 @@ def _invalid(argument, need, fixed):
     return f'Error: {argument} needs {need}. Call again with {argument}="{fixed}".'
 
 
-def family(data, split, noise, actor):
-    def this_task(state):
-        asked = max(i for i, message in enumerate(state["messages"]) if message.type == "human")
-        return [message.text for message in state["messages"][asked:] if message.type == "tool"]
+def family(data, cell, split):
+    return Family(
+        SYSTEM,
+        max_tokens=100,
+        scored=_tasks(f"{split}-test", SCORED_TASKS),
+        passed=lambda task, messages: task.answer in _results(messages),
+        practice=_tasks(f"{split}-learn", 9),
+        feedback=feedback,
+        graph=graph,
+        steps=3,
+    )
 
+
+def feedback(task, messages):
+    """The tools' results are the only feedback, so they are the notes too."""
+    return Conversation(task.user, messages, [" ".join([task.request, *_results(messages)])])
+
+
+def graph(model):
     def tools(state):
-        call = state["messages"][-1].tool_calls[0]
-        reply = call_tool(call["name"], call["args"], " ".join(this_task(state)))
-        status = "error" if reply.startswith("Error") else "success"
-        result = ToolMessage(reply, name=call["name"], tool_call_id=call["id"], status=status)
-        return {"messages": [result]}
+        results = []
+        for call in state["messages"][-1].tool_calls:
+            args = {name: str(value) for name, value in call["args"].items()}
+            reply = call_tool(call["name"], args, " ".join(_results(state["messages"] + results)))
+            status = "error" if reply.startswith("Error") else "success"
+            results.append(
+                ToolMessage(reply, name=call["name"], tool_call_id=call["id"], status=status)
+            )
+        return {"messages": results}
 
     def after_tools(state):
-        replies = this_task(state)
-        stuck = replies[-1] in replies[:-1] or len(replies) >= MAX_CALLS
-        return END if stuck or replies[-1].startswith("Done") else "model"
+        *earlier, last = _results(state["messages"])
+        stuck = last in earlier or len(earlier) + 1 >= MAX_CALLS
+        return END if stuck or last.startswith("Done") else "model"
 
-    builder = one_node(model_node(actor(max_tokens=40, signatures=SIGNATURES), SYSTEM))
+    builder = one_call(model.bind_tools([_schema(name, *tool) for name, tool in TOOLS.items()]))
     builder.add_node("tools", tools).add_conditional_edges("tools", after_tools)
-    builder.add_conditional_edges(
-        "model", lambda s: "tools" if s["messages"][-1].tool_calls else END
+    return builder.add_conditional_edges(
+        "model", lambda state: "tools" if state["messages"][-1].tool_calls else END
     )
-    return Family(
-        learn=_tasks(f"{split}-learn", 9),
-        scored=_tasks(f"{split}-test", 42 if split == "scored" else 9),
-        builder=builder,
-        passed=lambda task, messages: (
-            (messages[-1].type, messages[-1].text) == ("tool", task.answer)
-        ),
-    )
+
+
+def _schema(name, description, required, optional):
+    properties = {argument: {"type": "string"} for argument in required + optional}
+    parameters = {"type": "object", "properties": properties, "required": required}
+    return {"name": name, "description": description, "parameters": parameters}
+
+
+def _results(messages):
+    return [message.text for message in messages if message.type == "tool"]
 
 
 def _tasks(seed, count):
@@ -112,7 +129,8 @@ def _booking(chance):
         ["Book room {} for {}.", "I need room {} on {}.", "Please reserve room {} for {}."]
     )
     request = wording.format(room, f"{day:%B} {day.day}, {day.year}")
-    return request, f"Done: booked R-{room} on {day:%Y/%m/%d}."
+    lesson = 'Call book_room(room="R-<number>", date="YYYY/MM/DD").'
+    return request, f"Done: booked R-{room} on {day:%Y/%m/%d}.", lesson
 
 
 def _refund(chance):
@@ -124,7 +142,8 @@ def _refund(chance):
             "Give a refund for order {}.",
         ]
     )
-    return wording.format(order), f"Done: refunded ORD-{order}."
+    lesson = 'First call unlock_order(order="ORD-<number>"), then refund_order with the same.'
+    return wording.format(order), f"Done: refunded ORD-{order}.", lesson
 
 
 def _invoice(chance):
@@ -136,6 +155,6 @@ def _invoice(chance):
             "Bill customer {} in {}.",
         ]
     )
-    return wording.format(
-        customer, currency
-    ), f"Done: invoiced C-{customer} in {CURRENCIES[currency]}."
+    lesson = 'Call send_invoice(customer="C-<number>", currency="<ISO code>", terms="net30").'
+    done = f"Done: invoiced C-{customer} in {CURRENCIES[currency]}."
+    return wording.format(customer, currency), done, lesson
