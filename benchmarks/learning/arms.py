@@ -89,7 +89,9 @@ class Nearest(Cold):
             self.store.put((conversation.user,), note, {"note": note})
 
     def recall(self, task):
-        return [hit.key for hit in self.store.search((task.user,), query=task.request, limit=BUDGET)]
+        return [
+            hit.key for hit in self.store.search((task.user,), query=task.request, limit=BUDGET)
+        ]
 
 
 class Lookup(Cold):

@@ -44,7 +44,9 @@ def _tasks(dialogue):
     for part in dialogue["sessions"]:
         said = zip(part["type"], part["topic"], strict=True)
         stated = [topic for kind, topic in said if kind.startswith("instruction")]
-        rules |= {str(check): rule for check, rule in zip(part["session_regex"], stated, strict=True)}
+        rules |= {
+            str(check): rule for check, rule in zip(part["session_regex"], stated, strict=True)
+        }
     lesson = "; ".join(rules[str(check)] for check in last["history_regex"]) + "."
     for number, query in enumerate(last["history_eval_query"]):
         name = f"{dialogue['id']}/{number}"

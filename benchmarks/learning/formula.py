@@ -1,4 +1,4 @@
-"""ACE's Formula task (Zhang et al. 2025): financial sums, with a checker's verdicts to learn from."""
+"""ACE's Formula task (Zhang et al. 2025): financial sums, learned from a checker's verdicts."""
 
 import re
 
