@@ -7,6 +7,7 @@ order, and `data/samples.json` lists the positions of those that are kept. The r
 import argparse
 import csv
 import json
+import re
 import shutil
 import sys
 from functools import partial
@@ -22,10 +23,14 @@ GITHUB = "https://raw.githubusercontent.com"
 ACE = "ace-agent/ace/ba78d343bf8cbe52f284da339a329a609565426a"
 BANKING = "PolyAI-LDN/task-specific-datasets/57ec275d8078af65b7731c2a98be812d844a6d6b"
 CLINC = "clinc/oos-eval/828f8093932c8fe6ca7936c3d2e52903b1c523de"
+CURSORRULES = "PatrickJS/awesome-cursorrules/b044f956f021b6e8877f16781bcfc466a6a120e9"
 INDUCTION = "orhonovich/instruction-induction/f7304ae0a35239c9819a08f93fd58426f6b4e4c1"
 MEMORYCODE = "Cohere-Labs-Community/MemoryCode/1ab87e119b2f9a498de8075219e1c07f6041b394"
 NEGATION = "Helsinki-NLP/SemAntoNeg/6b059edbfc60dfb0872d863adecbeddd6121e8d3"
 PREFEVAL = "amazon-science/PrefEval/50795054b5ff5f418d2b768a331d71e480f93331"
+SGD = (
+    "google-research-datasets/dstc8-schema-guided-dialogue/e852981ae34990f4358979625854259302feaa78"
+)
 TAU = "sierra-research/tau-bench/59a200c6d575d595120f1cb70fea53cef0632f6b"
 
 
@@ -96,6 +101,34 @@ def trajectories_tau_airline(get):
         yield {**_pick(run, "task_id", "trial", "reward"), **key, "messages": run["traj"][1:]}
 
 
+def rules_real(get, files):
+    for key in files:
+        heading = ""
+        for line in get(f"{CURSORRULES}/rules/{key}.mdc").splitlines():
+            heading = line.strip("# ") if line.startswith("#") else heading
+            text = re.sub(r"^\s*([-*•]|\d+[.)])\s+", "", line).strip()
+            yield {"key": key, "heading": heading, "text": text}
+
+
+def corrections_sgd(get, files):
+    for number in files:
+        for dialogue in json.loads(get(f"{SGD}/dev/dialogues_{number:03}.json")):
+            turns = dialogue["turns"]
+            for at in range(2, len(turns), 2):
+                said = (turn["utterance"] for turn in turns[at - 2 : at + 1])
+                texts = dict(zip(("previous_user", "assistant", "user"), said, strict=True))
+                kind = _reaction(*turns[at - 1 : at + 1])
+                label = {"label": kind == "rejects_confirmation", "kind": kind}
+                yield {"id": f"dev/{dialogue['dialogue_id']}/{at}", **texts, **label}
+
+
+def _reaction(*turns):
+    system, user = ({a["act"] for frame in t["frames"] for a in frame["actions"]} for t in turns)
+    if "CONFIRM" in system:
+        return "rejects_confirmation" if "NEGATE" in user else "accepts_confirmation"
+    return "polite_no" if user & {"NEGATE", "NEGATE_INTENT"} else "ordinary"
+
+
 def _intent(text, intent, domain, split, declined):
     role = "store" if split == "train" else "decline_near" if intent in declined else "query"
     return {"text": text.strip(), "intent": intent, "domain": domain, "role": role}
@@ -112,6 +145,7 @@ def _lines(text):
 READERS = [
     *(preferences, conventions, formula, intents_banking, intents_clinc),
     *(rule_tasks, rule_paraphrases, pairs_negation, trajectories_tau_airline),
+    *(rules_real, corrections_sgd),
 ]
 
 

@@ -12,7 +12,7 @@ def family(data, cell, split):
     learn, test = ([(n, r) for n, r in examples if r["role"] == role] for role in ("learn", "test"))
     scored = test if split == "scored" else learn[PRACTICE:]
     return Family(
-        "You answer questions about finance.",
+        "You are a calculator. Reply with one number and nothing else: no formula or working.",
         max_tokens=12,
         scored=[_task(*each) for each in scored[:SCORED_TASKS]],
         passed=passed,
