@@ -35,9 +35,8 @@ def feedback(task, messages):
 def _task(number, row):
     """The formula is in the question, so perfect advice is all but the digits: sign and scale."""
     answer = float(row["target"].replace(",", ""))
-    whole = f"{answer:.2f}".partition(".")[0]
-    shape = whole if whole.lstrip("-") == "0" else re.sub(r"\d", "#", whole)
-    lesson = f"Write the result as {shape}.##, with a digit for each #."
-    if shape == "0":
-        lesson += " A rate is a decimal fraction here, not a percentage."
+    digits = len(str(int(abs(answer)))) if abs(answer) >= 1 else 0
+    low, high = 10**digits // 10, 10**digits
+    low, high = (-high, -low) if answer < 0 else (low, high)
+    lesson = f"The result is between {low} and {high}. Give only the number, to 2 decimal places."
     return Task(str(number), row["context"], answer, lesson)

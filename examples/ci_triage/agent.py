@@ -7,9 +7,10 @@ from langchain.agents import create_agent
 from langchain.chat_models import init_chat_model
 from stand_in import stand_in
 
-from reflexio_langgraph import Reflexio
+from reflexio_langgraph import Reflexio, Settings
 
-MODEL = os.environ.get("AGENT_MODEL")
+MODEL = os.environ.get("AGENT_MODEL")  # It is the agent, and it reads the runs for memory.
+SETTINGS = Settings(model_timeout=600)  # A model on a CPU can take minutes over a long prompt.
 
 INSTRUCTIONS = "You triage failed CI builds. Act with your tools, then give only the diagnosis."
 

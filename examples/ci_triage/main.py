@@ -1,6 +1,6 @@
 """Failed checks become reflections, which conflict, are resolved, and grow into a skill."""
 
-from agent import MODEL, build
+from agent import MODEL, SETTINGS, build
 
 from reflexio_langgraph import Reflexio
 
@@ -33,7 +33,9 @@ def resolve_conflicts(memory: Reflexio) -> None:
 
 def main() -> None:
     print(f"Model: {MODEL or 'an offline stand-in, not an LLM (set AGENT_MODEL for a real one)'}")
-    with Reflexio(":memory:", agent="learner", default_user="ci") as memory:
+    with Reflexio(
+        ":memory:", model=MODEL, settings=SETTINGS, agent="learner", default_user="ci"
+    ) as memory:
         print("\n1. Two failed checks leave opposite reflections.")
         triage(memory, 101, RELEASE, "test_checkout")
         triage(memory, 102, PULL_REQUEST, "test_login")

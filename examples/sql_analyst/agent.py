@@ -10,9 +10,10 @@ from langgraph.graph import END, START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode, tools_condition
 from stand_in import stand_in
 
-from reflexio_langgraph import Reflexio, with_lessons
+from reflexio_langgraph import Reflexio, Settings, with_lessons
 
-MODEL = os.environ.get("AGENT_MODEL")
+MODEL = os.environ.get("AGENT_MODEL")  # It is the agent, and it reads the runs for memory.
+SETTINGS = Settings(model_timeout=600)  # A model on a CPU can take minutes over a long prompt.
 
 INSTRUCTIONS = SystemMessage(
     "You answer questions about a shop's SQLite database, which has the tables orders and "

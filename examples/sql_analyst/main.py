@@ -3,7 +3,7 @@
 import tempfile
 from pathlib import Path
 
-from agent import MODEL, build
+from agent import MODEL, SETTINGS, build
 from database import create_shop
 
 from reflexio_langgraph import Reflexio
@@ -26,7 +26,10 @@ def ask(analyst, user: str, question: str) -> str:
 
 def main() -> None:
     print(f"Model: {MODEL or 'an offline stand-in, not an LLM (set AGENT_MODEL for a real one)'}")
-    with Reflexio(":memory:") as memory, tempfile.TemporaryDirectory() as folder:
+    with (
+        Reflexio(":memory:", model=MODEL, settings=SETTINGS) as memory,
+        tempfile.TemporaryDirectory() as folder,
+    ):
         analyst = build(memory, create_shop(Path(folder, "shop.db")))
 
         print("\n1. A query fails, and the analyst finds its way round.")

@@ -8,9 +8,10 @@ from langchain.chat_models import init_chat_model
 from shop import TOOLS
 from stand_in import stand_in
 
-from reflexio_langgraph import Reflexio
+from reflexio_langgraph import Reflexio, Settings
 
-MODEL = os.environ.get("AGENT_MODEL")
+MODEL = os.environ.get("AGENT_MODEL")  # It is the agent, and it reads the runs for memory.
+SETTINGS = Settings(model_timeout=600)  # A model on a CPU can take minutes over a long prompt.
 
 INSTRUCTIONS = (
     "You help a shop's support staff. Look the order up, settle the complaint with one of your "

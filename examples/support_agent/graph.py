@@ -1,8 +1,8 @@
 """What `langgraph dev` serves. The server brings its own checkpointer."""
 
-from agent import build
+from agent import MODEL, SETTINGS, build
 
 from reflexio_langgraph import Reflexio
 
-memory = Reflexio("memory.db")
+memory = Reflexio("memory.db", model=MODEL, settings=SETTINGS)
 graph = build(memory)

@@ -2,7 +2,7 @@
 
 import uuid
 
-from agent import MODEL, build
+from agent import MODEL, SETTINGS, build
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 
@@ -39,7 +39,7 @@ def chat(agent, user: str, *messages: str) -> None:
 
 def main() -> None:
     print(f"Model: {MODEL or 'an offline stand-in, not an LLM (set AGENT_MODEL for a real one)'}")
-    with Reflexio(":memory:") as memory:
+    with Reflexio(":memory:", model=MODEL, settings=SETTINGS) as memory:
         agent = build(memory, InMemorySaver())
 
         print("\n1. Three people make the same correction.")
