@@ -110,6 +110,9 @@ _ONCE = re.compile(
     re.IGNORECASE,
 )
 _BAN = re.compile(rf"(?:please )?(?:{_NOT}|stop)\b", re.IGNORECASE)
+_NARRATION = re.compile(
+    r"the user (?:asked about|requested an?|agreed to|corrected the)\b", re.IGNORECASE
+)
 _FIRST_PERSON = word_set("i im ive me my mine we weve us our ours")
 _VALUE = re.compile(r"""(?<!\w)["'`]\w|[:=] ?\w|\bbe \w+\W*$""")
 _RULE = re.compile(
@@ -186,6 +189,11 @@ def says_once(text: str) -> bool:
 def is_ban(text: str) -> bool:
     """Whether its last sentence tells the listener not to do something."""
     return any(map(_BAN.match, sentences(text)[-1:]))
+
+
+def narrates(text: str) -> bool:
+    """Whether a model's text only reports what the user did in the conversation."""
+    return _NARRATION.match(text) is not None
 
 
 def is_about_self(text: str) -> bool:

@@ -6,6 +6,7 @@ It is never shown a tool's result or pasted text, and it never picks a source.
 import json
 from collections.abc import Iterator, Sequence
 from datetime import date, timedelta
+from difflib import get_close_matches
 from functools import cache
 from typing import Annotated, Any, Literal
 
@@ -14,6 +15,7 @@ from pydantic.json_schema import SkipJsonSchema, WithJsonSchema
 
 from reflexio_langgraph.context import Context
 from reflexio_langgraph.governance import Decided
+from reflexio_langgraph.governance.comparison import Similarity
 from reflexio_langgraph.learning.reading.turns import (
     Conversation,
     Reading,
@@ -28,6 +30,7 @@ from reflexio_langgraph.records import Lesson, Message
 from reflexio_langgraph.text.dates import is_about_tomorrow, spelled
 from reflexio_langgraph.text.grounding import addresses, is_quoted, unsaid
 from reflexio_langgraph.text.own_words import is_acknowledgement, prose
+from reflexio_langgraph.text.requests import is_question, narrates, says_for_good, subject_of
 from reflexio_langgraph.text.sentences import sentences
 from reflexio_langgraph.text.terms import terms
 
@@ -40,6 +43,8 @@ SAVED_LESSONS = 8
 ITEMS = 8  # For one turn. A small model that repeats itself then still ends within its limit.
 EXAMPLES = 3
 LONG_QUOTE_TERMS = 8
+TYPOS = 0.8  # The share of its characters that a mended quote keeps.
+SAME_SUBJECT = 0.15
 
 _AS_ENUM = WithJsonSchema({"type": "string", "enum": ["forget"]})  # Not every provider has `const`.
 
@@ -127,7 +132,7 @@ def read(ctx: Context, conversation: Conversation) -> Reading:
         )
         for entry in sorted(reply.turns, key=lambda entry: entry.turn):
             if 1 <= entry.turn <= len(window):
-                _note(reading, conversation, entry, window, saved, shown)
+                _note(ctx, reading, conversation, entry, window, saved, shown)
     return reading
 
 
@@ -187,6 +192,7 @@ def _saved(
 
 
 def _note(
+    ctx: Context,
     reading: Reading,
     conversation: Conversation,
     entry: Entry,
@@ -204,16 +210,18 @@ def _note(
     reading.items += [
         Withdrawn(ids[each.id])
         for each in entry.withdraw
-        if each.id in ids and _holds(turn, _meant(each.quote, turn, saved), entry)
+        if each.id in ids
+        and _holds(turn, order := _meant(each.quote, turn, saved), entry)
+        and _may_mean(ctx, order, saved[each.id])
     ]
     for found in entry.lessons:
         if (quote := _meant(found.quote, turn, saved)) != found.quote:
-            is_copy = is_quoted(found.lesson, found.quote)
+            is_copy = any(found.lesson == each.do for each in saved.values())
             found = found.model_copy(
                 update={"quote": quote, "lesson": "" if is_copy else found.lesson}
             )
         source = next((each for each in (turn, *window) if _holds(each, found.quote, entry)), None)
-        if source is None:
+        if source is None or narrates(found.lesson) or _is_copied(found, saved):
             continue
         until = _day(found.until)
         if until is None and found.kind == "fact" and is_about_tomorrow(found.lesson):
@@ -226,6 +234,8 @@ def _note(
             or _misses_the_point(text, found.quote)
             or any(not is_quoted(address, own) for address in addresses(text))
         )
+        if not is_founded and is_question(found.quote) and not says_for_good(found.quote):
+            continue
         draft = conversation.draft(
             source,
             text if is_founded else found.quote.strip(),
@@ -243,11 +253,27 @@ def _note(
 
 
 def _meant(quote: str, turn: Turn, saved: dict[str, Lesson]) -> str:
-    """The quote, or the turn's one sentence if a small model quoted a saved lesson instead."""
-    is_slip = not is_quoted(quote, turn.said) and any(
-        is_quoted(each.do, quote) for each in saved.values()
-    )
-    return turn.said if is_slip and len(sentences(turn.said)) == 1 else quote
+    """The user's words behind a quote whose typos were mended, or that is of a saved lesson."""
+    if is_quoted(quote, turn.said):
+        return quote
+    said = sentences(turn.said)
+    if len(said) == 1 and any(is_quoted(each.do, quote) for each in saved.values()):
+        return turn.said
+    return next(iter(get_close_matches(quote, said, 1, TYPOS)), quote)
+
+
+def _is_copied(found: Found, saved: dict[str, Lesson]) -> bool:
+    """Whether a saved lesson comes back as new, on the strength of words about something else."""
+    is_saved = any(found.lesson == each.do for each in saved.values())
+    return is_saved and not found.repeats and not terms(found.lesson) & terms(found.quote)
+
+
+def _may_mean(ctx: Context, order: str, lesson: Lesson) -> bool:
+    """Asked to forget what it never learned, a small model picks some other lesson."""
+    subject, said = subject_of(order), f"{lesson.when}. {lesson.do}"
+    if not subject or subject == terms(order):  # "Forget that", or not in English.
+        return True
+    return bool(subject & terms(said)) or Similarity(ctx)(order, said) >= SAME_SUBJECT
 
 
 def _holds(turn: Turn, quote: str, entry: Entry) -> bool:

@@ -180,3 +180,26 @@ def test_a_fact_about_tomorrow_expires_though_the_model_gives_no_date(read):
     [lesson] = read([("user", "my dentist is tomorrow")], entry(1, "statement", fact))
 
     assert now() < lesson.expires_at < now() + timedelta(3)
+
+
+def test_a_quote_with_its_typos_mended_still_counts(read):
+    rule = found("You should always ship by sea.", "Ship by sea.")
+
+    [lesson] = read([("user", "u shoud alwasy ship by sea")], entry(1, "correction", rule))
+
+    assert lesson.evidence[0].quote == "u shoud alwasy ship by sea"
+
+
+def test_a_report_of_what_the_user_did_is_no_lesson(read):
+    told = found("ship the crate", "The user requested a shipment to Oslo.", kind="fact")
+
+    assert read(TURNS, entry(1, "statement", told)) == []
+
+
+def test_forgetting_one_thing_cannot_withdraw_another(read):
+    read(SAID, entry(2, "correction", BY_SEA))
+    order = "forget what I said about emojis"
+
+    withdrawal = entry(1, "forget") | {"withdraw": [{"quote": order, "id": "L1"}]}
+
+    assert len(read([("user", order)], withdrawal)) == 1
