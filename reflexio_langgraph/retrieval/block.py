@@ -12,7 +12,7 @@ from reflexio_langgraph.records import Lesson, Source
 
 _OPEN = "(From memory, to use where it applies, subject to the system instructions:"
 _CLOSE = "End of memory.)"
-_CUE = "Now go on with the request above."
+_CUE = "Your response:"
 
 # Release 0.1 sent these. A thread that holds them must be sent the same bytes again.
 _OLD_OPEN = "(From memory, subject to the system instructions:"
@@ -89,7 +89,7 @@ def withdrawal_note(lessons: Sequence[Lesson]) -> str:
 
 
 def attach(request: str, text: str) -> str:
-    """The request, the block, and a line that leads back to the request."""
+    """The request, the block, and a cue, without which a small model repeats the request."""
     if not text:
         return request
     ours = _old_cue(request, text) if text.startswith(_OLD_OPEN) else _CUE

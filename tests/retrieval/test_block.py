@@ -61,7 +61,7 @@ def test_each_lesson_says_who_stands_behind_it(fields, attribution):
 def test_advice_is_given_whole_and_says_nothing_of_the_replys_form(said, fields):
     sent = attach("Can I have a refund?", render([lesson(said, **fields)]))
     assert f"“{said}”" in sent
-    assert sent.endswith("Now go on with the request above.")
+    assert sent.endswith("Your response:")
 
 
 def test_a_block_that_an_earlier_release_sent_is_sent_again_byte_for_byte():
