@@ -106,7 +106,8 @@ class Reflexio:
         wiring.expect("settings", settings, Settings, "a Settings")
         wiring.expect_reranker(reranker)
         wiring.expect_functions(redact=redact, should_run=should_run, extractor=extractor)
-        models = Models(model, timeout=(settings or Settings()).model_timeout)
+        chosen = settings.model_dump(exclude_unset=True) if settings else {}
+        models = Models(model, timeout=chosen.get("model_timeout"))
         opened, embedder = wiring.connect(store, embedder, models)
         ledger = Ledger(opened, layout)
         if settings is not None:

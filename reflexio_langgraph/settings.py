@@ -43,7 +43,11 @@ class Settings(BaseModel):
     daily_token_budget: int | None = Field(
         default=None, ge=0, description="Tokens for our own model calls, per database and UTC day."
     )
-    model_timeout: float = Field(default=60.0, gt=0, description="For one of our own model calls.")
+    model_timeout: float = Field(
+        default=60.0,
+        gt=0,
+        description="For one of our own model calls. If unset, a self-hosted model has 600.",
+    )
     max_attempts: int = Field(
         default=5, ge=1, description="How often a job is tried before it waits for a person."
     )

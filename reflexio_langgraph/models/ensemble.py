@@ -39,6 +39,7 @@ log = logging.getLogger(__name__)
 # A model that thinks spends its output limit on that first, so it is given this much more, and
 # the next step each time it runs out. Only what it uses is billed.
 THINKING_TOKENS = (0, 4_096, 16_384, 49_152)
+TIMEOUT, SELF_HOSTED_TIMEOUT = 60.0, 600.0  # On a CPU, one reading can take minutes.
 
 
 class Models:
@@ -47,11 +48,11 @@ class Models:
     Args:
         spec: None for no LLM at all, "auto", "provider:model[@url]", a LangChain chat model,
             or a mapping from role to any of those.
-        timeout: The seconds that one call may take.
+        timeout: The seconds that one call may take. By default 60, or 600 for a self-hosted model.
     """
 
-    def __init__(self, spec: ModelSpec = None, *, timeout: float = 60.0) -> None:
-        if not 0 < timeout < math.inf:
+    def __init__(self, spec: ModelSpec = None, *, timeout: float | None = None) -> None:
+        if timeout is not None and not 0 < timeout < math.inf:
             raise ConfigurationError(f"A model's timeout must be above 0 seconds, not {timeout}.")
         self._timeout = timeout
         self._chat: dict[str, _Chat] = {}
@@ -104,7 +105,7 @@ class Models:
         if role not in self._chat:
             raise ConfigurationError(f"No model plays {role!r}. Pass model={{{role!r}: ...}}.")
         chat = self._chat[role]
-        seconds = self._timeout if timeout is None else timeout
+        seconds = (self._timeout or chat.usual_timeout) if timeout is None else timeout
         question = Question(
             storable(prompt), schema, system and storable(system), max_tokens, seconds
         )
@@ -130,7 +131,7 @@ class Models:
     def _cast(self, role: str, pick: Pick) -> str | None:
         """Give a role to a model, and return the model's name."""
         if role == "embedding":
-            self._embedder, name = _embedder(pick, self._timeout)
+            self._embedder, name = _embedder(pick, self._timeout or TIMEOUT)
             return name
         if pick is None:
             return None
@@ -160,6 +161,11 @@ class _Chat:
             self._thinking = list(THINKING_TOKENS[thinks:])
         self._step = 0
         self.connection = Connection(partial(open_backend, self._model))
+
+    @property
+    def usual_timeout(self) -> float:
+        is_self_hosted = isinstance(self._model, Endpoint) and self._model.self_hosted
+        return SELF_HOSTED_TIMEOUT if is_self_hosted else TIMEOUT
 
     def plays(self, pick: str | ChatModel) -> bool:
         return pick is self._pick or (isinstance(pick, str) and pick in (self._pick, self.name))

@@ -199,6 +199,13 @@ def test_a_server_of_ones_own_is_asked_at_temperature_0_unless_it_refuses_or_thi
     assert [request.body.get("temperature") for request in provider.requests] == temperatures
 
 
+@pytest.mark.parametrize(("timeout", "allowed"), [(None, 600), (20, 20)])
+def test_a_server_of_ones_own_is_waited_for_longer_by_default(provider, timeout, allowed):
+    provider.replies = [GOOD]
+    ask(Models(f"openai:small@{provider.url}", timeout=timeout))
+    assert float(provider.requests[0].headers["x-stainless-read-timeout"]) == allowed
+
+
 def thinks_for(tokens, thinking="First,"):
     def reply(request):
         enough = request.body["max_tokens"] > tokens
