@@ -8,6 +8,7 @@ from reflexio_langgraph.outcomes.lift import promise
 from reflexio_langgraph.records import Lesson, Source, strength
 from reflexio_langgraph.records.recall import Explanation
 from reflexio_langgraph.retrieval.rules import template
+from reflexio_langgraph.text.requests import without_yes_or_no
 from reflexio_langgraph.text.terms import word_parts
 
 UTILITY_WEIGHT = 0.8  # benchmarks/utility.py
@@ -60,7 +61,7 @@ def _are_alternatives(one: Lesson, other: Lesson) -> bool:
     """
     if one.when == other.when or one.kind in ("fact", "reflection"):
         return False
-    return bool(template(word_parts(one.do), word_parts(other.do)))
+    return bool(template(*(word_parts(without_yes_or_no(each.do)) for each in (one, other))))
 
 
 def _authority(lesson: Lesson) -> Source:

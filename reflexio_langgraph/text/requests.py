@@ -113,6 +113,7 @@ _BAN = re.compile(rf"(?:please )?(?:{_NOT}|stop)\b", re.IGNORECASE)
 _NARRATION = re.compile(
     r"the user (?:asked about|requested an?|agreed to|corrected the)\b", re.IGNORECASE
 )
+_CONFIRMATION = re.compile(r"\W*(?:yes|yeah|yep|right|correct)\s?[,.!:-]+", re.IGNORECASE)
 _FIRST_PERSON = word_set("i im ive me my mine we weve us our ours")
 _VALUE = re.compile(r"""(?<!\w)["'`]\w|[:=] ?\w|\bbe \w+\W*$""")
 _RULE = re.compile(
@@ -194,6 +195,12 @@ def is_ban(text: str) -> bool:
 def narrates(text: str) -> bool:
     """Whether a model's text only reports what the user did in the conversation."""
     return _NARRATION.match(text) is not None
+
+
+def without_yes_or_no(text: str) -> str:
+    """The text after the "Yes," or "No," with which it judges the last answer."""
+    opening = REJECTION.match(text) or _CONFIRMATION.match(text)
+    return text[opening.end() :] if opening else text
 
 
 def is_about_self(text: str) -> bool:

@@ -65,3 +65,15 @@ def test_different_advice_comes_too_unless_it_is_both_far_behind_and_near_the_fl
 def test_two_facts_in_one_frame_both_hold():
     best = match("The user is allergic to nuts", 0.62, kind="fact")
     assert skipped(best, match("The user is allergic to eggs", kind="fact")) is None
+
+
+def test_a_confirmed_case_is_an_alternative_to_a_corrected_one():
+    best, other = (
+        Explanation(lesson=Lesson(when=when, do=do), agent="default", similarity=0.7)
+        for when, do in [
+            ("my parcel is lost", "No, send it to the claims desk."),
+            ("my parcel is late", "Yes, send it to the courier desk."),
+        ]
+    )
+
+    assert "alternative" in reason_to_skip(other, [best], 0.4, 3)
