@@ -214,12 +214,7 @@ def _note(
         and _holds(turn, order := _meant(each.quote, turn, saved), entry)
         and _may_mean(ctx, order, saved[each.id])
     ]
-    for found in entry.lessons:
-        if (quote := _meant(found.quote, turn, saved)) != found.quote:
-            is_copy = any(found.lesson == each.do for each in saved.values())
-            found = found.model_copy(
-                update={"quote": quote, "lesson": "" if is_copy else found.lesson}
-            )
+    for found in (_requoted(each, turn, saved) for each in entry.lessons):
         source = next((each for each in (turn, *window) if _holds(each, found.quote, entry)), None)
         if source is None or narrates(found.lesson) or _is_copied(found, saved):
             continue
@@ -262,10 +257,22 @@ def _meant(quote: str, turn: Turn, saved: dict[str, Lesson]) -> str:
     return next(iter(get_close_matches(quote, said, 1, TYPOS)), quote)
 
 
+def _requoted(found: Found, turn: Turn, saved: dict[str, Lesson]) -> Found:
+    """With the quote that was meant. Text copied from a saved lesson then gives way to it."""
+    if (quote := _meant(found.quote, turn, saved)) == found.quote:
+        return found
+    lesson = "" if _is_saved(found, saved) else found.lesson
+    return found.model_copy(update={"quote": quote, "lesson": lesson})
+
+
+def _is_saved(found: Found, saved: dict[str, Lesson]) -> bool:
+    return any(found.lesson == each.do for each in saved.values())
+
+
 def _is_copied(found: Found, saved: dict[str, Lesson]) -> bool:
     """Whether a saved lesson comes back as new, on the strength of words about something else."""
-    is_saved = any(found.lesson == each.do for each in saved.values())
-    return is_saved and not found.repeats and not terms(found.lesson) & terms(found.quote)
+    shared = terms(found.lesson) & terms(found.quote)
+    return _is_saved(found, saved) and not found.repeats and not shared
 
 
 def _may_mean(ctx: Context, order: str, lesson: Lesson) -> bool:
