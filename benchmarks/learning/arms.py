@@ -18,9 +18,9 @@ HEADING = "What you remember of this user, to use where it applies:"
 embedder = cache(MiniLMEmbeddings)
 
 
-def chat_model(proxy, **options):
+def chat_model(proxy, url=None, **options):
     return ChatOpenAI(
-        model=proxy.model, base_url=proxy.url, api_key="none", timeout=PATIENCE, **options
+        model=proxy.model, base_url=url or proxy.url, api_key="none", timeout=PATIENCE, **options
     )
 
 

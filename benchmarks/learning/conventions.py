@@ -57,7 +57,7 @@ def _thread(dialogue, text):
     mentor, mentee = dialogue["mentor"], dialogue["mentee"]
     _, *parts = re.split(rf"^\W*({mentor}|{mentee})\W*?:\**", text, flags=re.MULTILINE)
     messages = [
-        (HumanMessage if speaker == mentor else AIMessage)(said.strip())
+        (HumanMessage if speaker == mentor else AIMessage)(said.strip().strip('"'))
         for speaker, said in zip(parts[::2], parts[1::2], strict=True)
     ]
     return Conversation(_user(dialogue), messages, [m.text for m in messages if m.type == "human"])

@@ -33,7 +33,9 @@ class LangMem(Peer):
         super().__init__(family, proxy)
         self.store = vector_store()
         self.manager = create_memory_store_manager(
-            chat_model(proxy), namespace=("memories", "{user_id}"), store=self.store
+            chat_model(proxy, proxy.forcing_url),
+            namespace=("memories", "{user_id}"),
+            store=self.store,
         )
 
     def add(self, user, messages):

@@ -11,6 +11,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import httpx
 
+from benchmarks.learning.forced_calls import as_calls, as_schema
+
 PROVIDERS = {
     "anthropic": "https://api.anthropic.com/v1",
     "gemini": "https://generativelanguage.googleapis.com/v1beta/openai",
@@ -50,6 +52,8 @@ class Proxy(HTTPServer):
         self.hosted, self.cache, self.meter = bool(key), cache, Meter()
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
+        self.forcing_url = self.url if self.hosted else f"{self.url}/forced"
+        """Where a request that offers tools is sure to get well-formed calls."""
 
     def __enter__(self):
         self.cache.mkdir(parents=True, exist_ok=True)
@@ -112,7 +116,9 @@ class Proxy(HTTPServer):
 class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        status, reply = self.server.complete(request)
+        is_forced = "/forced/" in self.path
+        status, reply = self.server.complete(as_schema(request) if is_forced else request)
+        reply = as_calls(reply) if is_forced and status == 200 else reply
         body = json.dumps(reply).encode()
         self.send_response(status)
         self.send_header("Content-Type", "application/json")

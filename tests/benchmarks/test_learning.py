@@ -6,7 +6,7 @@ import re
 import pytest
 
 from benchmarks.learning.__main__ import main
-from benchmarks.learning.arms import BUDGET
+from benchmarks.learning.arms import BUDGET, chat_model
 from benchmarks.learning.cells import PEER_TASKS, Cell, load
 from benchmarks.learning.conventions import follows
 from benchmarks.learning.family import rows, tokens
@@ -214,3 +214,17 @@ class Stack:
 )
 def test_code_passes_if_it_meets_every_convention_that_applies(checks, passes):
     assert follows(CODE, checks) is passes
+
+
+def test_a_forced_request_is_held_to_its_tools_and_answered_with_calls(tmp_path):
+    tool = {"name": "save", "description": "Save.", "parameters": {"type": "object"}}
+    written = json.dumps([{"name": "save", "arguments": {"note": n}} for n in ("tea", "Rome")])
+    with (
+        Model(lambda messages: written) as model,
+        Proxy(f"openai:scripted@{model.url}/v1", tmp_path) as proxy,
+    ):
+        reply = chat_model(proxy, proxy.forcing_url).bind_tools([tool]).invoke("Note this")
+
+    assert [call["args"] for call in reply.tool_calls] == [{"note": "tea"}, {"note": "Rome"}]
+    [call] = model.requests[0]["response_format"]["json_schema"]["schema"]["items"]["anyOf"]
+    assert call["properties"] == {"name": {"enum": ["save"]}, "arguments": tool["parameters"]}
