@@ -8,7 +8,7 @@ from reflexio_langgraph.outcomes.lift import promise
 from reflexio_langgraph.records import Lesson, Source, strength
 from reflexio_langgraph.records.recall import Explanation
 from reflexio_langgraph.retrieval.rules import template
-from reflexio_langgraph.text.requests import without_yes_or_no
+from reflexio_langgraph.text.corrections import without_yes_or_no
 from reflexio_langgraph.text.terms import word_parts
 
 UTILITY_WEIGHT = 0.8  # benchmarks/utility.py

@@ -11,8 +11,8 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from itertools import dropwhile, pairwise, takewhile
 
 from reflexio_langgraph.records import Lesson
+from reflexio_langgraph.text.corrections import is_general
 from reflexio_langgraph.text.names import identifiers, tool_named_by
-from reflexio_langgraph.text.requests import is_general
 from reflexio_langgraph.text.terms import word_parts
 
 Words = tuple[str, ...]

@@ -13,8 +13,8 @@ from reflexio_langgraph.retrieval.scope import Scope
 from reflexio_langgraph.retrieval.search import Found, owner_of, search
 from reflexio_langgraph.retrieval.selection import Selection
 from reflexio_langgraph.retrieval.withholding import apply_trials
+from reflexio_langgraph.text.about_memory import asks_about_memory, opts_out
 from reflexio_langgraph.text.own_words import is_acknowledgement
-from reflexio_langgraph.text.requests import asks_about_memory, opts_out
 
 _OPTED_OUT = "The user asked for no personalisation."
 _ACKNOWLEDGED = "The message asks for nothing."

@@ -11,7 +11,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from reflexio_langgraph.text import lexicon
-from reflexio_langgraph.text.requests import REJECTION
+from reflexio_langgraph.text.corrections import REJECTION
 from reflexio_langgraph.text.terms import fold, tokens
 
 Terms = frozenset[str]

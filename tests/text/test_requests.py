@@ -1,8 +1,8 @@
 import pytest
 
+from reflexio_langgraph.text.about_memory import opts_out
 from reflexio_langgraph.text.names import identifiers
 from reflexio_langgraph.text.own_words import is_acknowledgement
-from reflexio_langgraph.text.requests import opts_out
 
 
 @pytest.mark.parametrize("text", ["Thanks!", "ok, great, thank you so much", "👍", "", "got it."])

@@ -16,13 +16,8 @@ from reflexio_langgraph.records import Lesson, strength
 from reflexio_langgraph.text import lexicon
 from reflexio_langgraph.text.attributes import announces_a_change, attribute, moved_to
 from reflexio_langgraph.text.claims import Claims, Terms, claims, slot
-from reflexio_langgraph.text.requests import (
-    REJECTION,
-    is_general,
-    is_request,
-    points_at_one,
-    says_for_good,
-)
+from reflexio_langgraph.text.corrections import REJECTION, is_general, points_at_one, says_for_good
+from reflexio_langgraph.text.requests import is_request
 
 # Similarities of two situations, set by benchmarks/consolidation.py.
 _LOOSELY_RELATED = 0.15

@@ -21,7 +21,7 @@ from reflexio_langgraph.limits import clip
 from reflexio_langgraph.prompts import json_line, render
 from reflexio_langgraph.records import Lesson
 from reflexio_langgraph.text.claims import claims
-from reflexio_langgraph.text.requests import is_ban
+from reflexio_langgraph.text.corrections import is_ban
 
 Opinion = Literal["same", "opposite", "different"]
 

@@ -20,10 +20,10 @@ from reflexio_langgraph.messages.trajectory import (
 from reflexio_langgraph.prompts import json_line, render
 from reflexio_langgraph.prompts.transcript import LINE_CHARS, phrase, transcript
 from reflexio_langgraph.records import Draft, Run, Verdict
+from reflexio_langgraph.text.corrections import says_why
 from reflexio_langgraph.text.grounding import is_quoted
 from reflexio_langgraph.text.own_words import gives_orders, own_words
 from reflexio_langgraph.text.personal import without_values
-from reflexio_langgraph.text.requests import says_why
 from reflexio_langgraph.text.sentences import one_line, sentences
 from reflexio_langgraph.text.terms import terms
 from reflexio_langgraph.text.tool_errors import (

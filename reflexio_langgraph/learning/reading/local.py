@@ -14,23 +14,21 @@ from reflexio_langgraph.learning.reading.turns import (
 )
 from reflexio_langgraph.limits import clip
 from reflexio_langgraph.records import Draft, Lesson
+from reflexio_langgraph.text.about_memory import subject_of
 from reflexio_langgraph.text.attributes import attribute
-from reflexio_langgraph.text.dates import last_day
-from reflexio_langgraph.text.grounding import is_quoted
-from reflexio_langgraph.text.own_words import is_acknowledgement, is_latin, prose
-from reflexio_langgraph.text.requests import (
+from reflexio_langgraph.text.corrections import (
     REJECTION,
-    asks_for_something,
     is_about_self,
     is_ban,
-    is_question,
     is_wish,
-    request_likeness,
     says_for_good,
     says_once,
     states_a_rule,
-    subject_of,
 )
+from reflexio_langgraph.text.dates import last_day
+from reflexio_langgraph.text.grounding import is_quoted
+from reflexio_langgraph.text.own_words import is_acknowledgement, is_latin, prose
+from reflexio_langgraph.text.requests import asks_for_something, is_question, request_likeness
 from reflexio_langgraph.text.sentences import (
     clause_splits,
     leans_back,

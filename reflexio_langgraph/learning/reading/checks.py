@@ -1,0 +1,152 @@
+"""Check the LLM reader's reply against what the user said. The LLM never picks a source."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import date, timedelta
+from difflib import get_close_matches
+
+from reflexio_langgraph.context import Context
+from reflexio_langgraph.governance import Decided
+from reflexio_langgraph.governance.comparison import Similarity
+from reflexio_langgraph.learning.reading.entries import EXAMPLES, Entry, Found, NoLesson
+from reflexio_langgraph.learning.reading.turns import (
+    Conversation,
+    Reading,
+    Taught,
+    Turn,
+    Withdrawn,
+)
+from reflexio_langgraph.prompts.transcript import phrase
+from reflexio_langgraph.records import Draft, Lesson
+from reflexio_langgraph.text.about_memory import subject_of
+from reflexio_langgraph.text.corrections import says_for_good
+from reflexio_langgraph.text.dates import is_about_tomorrow, spelled
+from reflexio_langgraph.text.grounding import addresses, is_quoted, unsaid
+from reflexio_langgraph.text.own_words import is_acknowledgement, prose
+from reflexio_langgraph.text.requests import is_question
+from reflexio_langgraph.text.sentences import sentences
+from reflexio_langgraph.text.terms import terms
+
+LONG_QUOTE_TERMS = 8
+TYPOS = 0.8  # The share of its characters that a mended quote keeps.
+SAME_SUBJECT = 0.15
+
+# What the user did in the conversation, which a small model offers as a lesson.
+_NARRATION = re.compile(
+    r"the user (?:asked about|requested an?|agreed to|corrected the)\b", re.IGNORECASE
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Check:
+    """What one call showed the model, and so all that its reply may rest on."""
+
+    ctx: Context
+    conversation: Conversation
+    window: Sequence[Turn]
+    saved: dict[str, Lesson]
+    """By the short ids under which they were shown."""
+    shown: str
+
+    def note(self, entry: Entry, reading: Reading) -> None:
+        """Add to the reading as much of the entry as the conversation bears out."""
+        turn = self.window[entry.turn - 1]
+        if entry.is_ in ("complaint", "correction"):
+            reading.corrections.append(turn.place)
+        if isinstance(entry, NoLesson):
+            return
+        for each in entry.withdraw:
+            order, lesson = self._meant(each.quote, turn), self.saved.get(each.id)
+            if lesson and _holds(turn, order, entry) and self._may_mean(order, lesson):
+                reading.items.append(Withdrawn(lesson.id))
+        ids = {key: lesson.id for key, lesson in self.saved.items()}
+        for found in (self._requoted(each, turn) for each in entry.lessons):
+            said_in = next((t for t in (turn, *self.window) if _holds(t, found.quote, entry)), None)
+            draft = said_in and self._draft(found, said_in)
+            if draft and all(each.draft.do != draft.do for each in reading.taught()):
+                decided = Decided(ids.get(found.repeats or ""), ids.get(found.replaces or ""))
+                reading.items.append(Taught(draft, decided))
+
+    def _draft(self, found: Found, turn: Turn) -> Draft | None:
+        """In the model's words if they are founded on the user's, and else in the user's own."""
+        if _NARRATION.match(found.lesson) or self._is_copied(found):
+            return None
+        until = _day(found.until)
+        if until is None and found.kind == "fact" and is_about_tomorrow(found.lesson):
+            until = self.conversation.today + timedelta(1)
+        is_founded = self._is_founded(found, until)
+        if not is_founded and is_question(found.quote) and not says_for_good(found.quote):
+            return None
+        return self.conversation.draft(
+            turn,
+            (found.lesson if is_founded else found.quote).strip(),
+            quote=found.quote.strip(),
+            is_fact=found.kind != "rule",
+            standing=found.kind == "standing",
+            when=phrase(found.when),
+            wordings=[phrase(example) for example in found.examples[:EXAMPLES]],
+            until=until,
+        )
+
+    def _is_founded(self, found: Found, until: date | None) -> bool:
+        """Whether its names and numbers were said, its addresses by the user, and its point too."""
+        earlier = (self.saved[k].do for k in (found.repeats, found.replaces) if k in self.saved)
+        own = "\n".join((*(each.said for each in self.conversation.turns), *earlier))
+        text = found.lesson.strip()
+        return bool(text) and not (
+            unsaid(text, f"{own}\n{self.shown}\n{until and spelled(until)} {until}")
+            or _misses_the_point(text, found.quote)
+            or any(not is_quoted(address, own) for address in addresses(text))
+        )
+
+    def _meant(self, quote: str, turn: Turn) -> str:
+        """The user's words behind a quote whose typos were mended, or that is of a saved lesson."""
+        if is_quoted(quote, turn.said):
+            return quote
+        said = sentences(turn.said)
+        if len(said) == 1 and any(is_quoted(each.do, quote) for each in self.saved.values()):
+            return turn.said
+        return next(iter(get_close_matches(quote, said, 1, TYPOS)), quote)
+
+    def _requoted(self, found: Found, turn: Turn) -> Found:
+        """With the quote that was meant. Text copied from a saved lesson then gives way to it."""
+        if (quote := self._meant(found.quote, turn)) == found.quote:
+            return found
+        lesson = "" if self._is_saved(found) else found.lesson
+        return found.model_copy(update={"quote": quote, "lesson": lesson})
+
+    def _is_saved(self, found: Found) -> bool:
+        return any(found.lesson == each.do for each in self.saved.values())
+
+    def _is_copied(self, found: Found) -> bool:
+        """Whether a saved lesson comes back as new, quoting words about something else."""
+        shared = terms(found.lesson) & terms(found.quote)
+        return self._is_saved(found) and not found.repeats and not shared
+
+    def _may_mean(self, order: str, lesson: Lesson) -> bool:
+        """Asked to forget what it never learned, a small model picks some other lesson."""
+        subject, said = subject_of(order), f"{lesson.when}. {lesson.do}"
+        if not subject or subject == terms(order):  # "Forget that", or not in English.
+            return True
+        return bool(subject & terms(said)) or Similarity(self.ctx)(order, said) >= SAME_SUBJECT
+
+
+def _holds(turn: Turn, quote: str, entry: Entry) -> bool:
+    """Only a correction may consist of code or of words in quotation marks."""
+    if not is_quoted(quote, turn.said) or is_acknowledgement(quote):
+        return False
+    return entry.is_ == "correction" or is_quoted(prose(quote), prose(turn.said))
+
+
+def _misses_the_point(lesson: str, quote: str) -> bool:
+    """A small model sometimes says that the user wants changes, and not which."""
+    said = terms(quote)
+    return len(said) >= LONG_QUOTE_TERMS and len(said & terms(lesson)) <= len(said) / 4
+
+
+def _day(text: str | None) -> date | None:
+    try:
+        return date.fromisoformat((text or "")[:10])
+    except ValueError:
+        return None
