@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from reflexio_langgraph.learning.reading.classifier import LASTING, PLACES, Label, Place
-from reflexio_langgraph.text.requests import is_general
+from reflexio_langgraph.text.corrections import is_general
+from reflexio_langgraph.text.sentences import sentences
 
 EXAMPLES = Path(__file__).parent / "examples"
 INTENTS = 700
@@ -47,6 +48,10 @@ OPENERS = (
     "actually, ",
     "oh and ",
 )
+CONNECTIVES = (
+    "Great. ", "Good. Now, ", "Exactly. ", "Excellent. Also, ", "Perfect! ", "Additionally, ",
+    "First, ", "Secondly, ", "Now, ", "As you know, ", "Of course. ", "By the way, ", "Finally, ",
+)  # fmt: skip
 VERBS = """add ask attach book call cc change check copy create delete draft email give include keep
 list make mention move order pick put remove run schedule send set show sort start tell use write"""
 
@@ -98,8 +103,9 @@ def _public(data: Path, chance: random.Random) -> Iterator[Example]:
 
     for row in rows("turns_real"):
         if row["label"] is False and is_for_training(row["key"]):
-            for text in (row["user"], row["previous_user"]):
-                yield Example(text, ORDINARY, "reply", row["key"], "real")
+            for turn in (row["user"], row["previous_user"]):
+                for text in (turn, *sentences(turn)[:3]):
+                    yield Example(text, ORDINARY, "reply", row["key"], "real")
     for row in rows("facts_xpersona"):
         label: Label = "fact" if row["language"] == "En" else "none"
         yield Example(row["text"], (label,), chance.choice(PLACES), row["text"], "persona")
@@ -126,7 +132,10 @@ def _variants(plain: list[Example], chance: random.Random) -> Iterator[Example]:
             first, second = chance.sample([text, chance.choice(others)], 2)
             text = f"{first}{'' if first[-1] in '.?!' else '.'} {second}"
         elif chance.random() < 0.5:
-            text = chance.choice(OPENERS) + text
+            opener = chance.choice(
+                CONNECTIVES if text[0].isupper() and text[-1] == "." else OPENERS
+            )
+            text = opener + text
         elif text[-1] in ".?!":
             text = text[:-1].replace("'", "").replace(",", "" if chance.random() < 0.5 else ",")
         else:

@@ -1,7 +1,7 @@
 """Train the classifier of user turns: `python -m training.train --data DIR`.
 
-Each of a few networks is trained without one fold of the examples, and their answers on those
-folds set the thresholds. The package ships them all and averages their answers.
+Each model is trained a few times, without one fold of the examples, and the answers on those folds
+set the thresholds. The package ships the average of the linear models, and all the networks.
 """
 
 import argparse
@@ -15,27 +15,36 @@ import torch
 from torch import Tensor, nn
 
 from reflexio_langgraph.learning.reading import classifier
-from reflexio_langgraph.learning.reading.classifier import LABELS, LASTING, PLACES, WORD_SLOTS
+from reflexio_langgraph.learning.reading.classifier import (
+    LABELS,
+    LASTING,
+    MEANING,
+    PHRASE_SLOTS,
+    PLACES,
+    WORDING,
+)
 from reflexio_langgraph.models import MiniLMEmbeddings
 from training.data import Example, examples
 
 FOLDS = 4
 EPOCHS = 14
 BATCH = 64
+LINEAR_STEPS, LINEAR_DECAY = 60, 0.03
+# These have few examples, and to miss one is to store what was never the user's to keep.
+RARE, RARE_WEIGHT = ("private", "paste", "play"), 4
 # Each threshold is the lowest that lets through no more than this share of the other examples.
 # Most of those are look-alikes, so ordinary talk sets off fewer.
-FALSE_ALARMS = {"teaches": 0.055, "forgets": 0.003, "corrects": 0.04}
+FALSE_ALARMS = {"teaches": 0.04, "forgets": 0.003, "corrects": 0.04}
+
+Trained = tuple[dict[str, Tensor], Tensor]
+"""A model's layers, and its answers to examples that it was not trained on."""
 
 
 class Network(nn.Module):
-    """What `classifier.classify` computes. With `words`, it learns its own token vectors."""
+    """What `classifier._by_meaning` computes."""
 
-    def __init__(self, *, words: bool) -> None:
+    def __init__(self, size: int = 384, width: int = 96) -> None:
         super().__init__()
-        size, width = (16, 64) if words else (384, 96)
-        self.words = nn.Embedding(WORD_SLOTS, size) if words else None
-        if self.words:
-            nn.init.zeros_(self.words.weight)
         self.project = nn.Linear(size, width)
         self.convolve = nn.Linear(3 * width, width)
         self.decide = nn.Linear(width, len(LABELS), bias=False)
@@ -46,8 +55,6 @@ class Network(nn.Module):
         tokens = nn.utils.rnn.pad_sequence(inputs, batch_first=True)
         lengths = torch.tensor([len(each) for each in inputs])
         real = (torch.arange(tokens.shape[1]) < lengths[:, None])[..., None]
-        if self.words:  # Whole rows drop out, as they will for a word that was never seen.
-            tokens = (self.words(tokens) * self.dropout(torch.ones(*tokens.shape, 1))).sum(dim=2)
         states = self.dropout(self.project(tokens).relu()) * real
         padded = nn.functional.pad(states, (0, 0, 1, 1))
         triples = torch.cat((padded[:, :-2], padded[:, 1:-1], padded[:, 2:]), dim=2)
@@ -56,7 +63,6 @@ class Network(nn.Module):
 
     def layers(self) -> dict[str, Tensor]:
         return {
-            **({"words": self.words.weight} if self.words else {}),
             "project": self.project.weight.T,
             "project_bias": self.project.bias[None],
             "convolve": self.convolve.weight.T,
@@ -73,19 +79,50 @@ def batches(rows: list[int], inputs: list[Tensor]) -> Iterator[list[int]]:
     return (rows[start : start + BATCH] for start in random.sample(starts, len(starts)))
 
 
-def train(name: str, inputs: list[Tensor], rows: list[Example]) -> None:
+def fold_of(row: Example) -> int:
+    return zlib.crc32(row.group.encode()) // 4 % FOLDS
+
+
+def allowed_labels(rows: list[Example]) -> Tensor:
+    return torch.tensor([[label in row.labels for label in LABELS] for row in rows])
+
+
+def train_wording(rows: list[Example]) -> Trained:
+    """Logistic regression, in which an example with several labels may take any of them."""
+    slots = [classifier.phrase_slots(classifier.as_input(row.text), row.place) for row in rows]
+    places = [(at, slot) for at, each in enumerate(slots) for slot in each]
+    values = [len(each) ** -0.5 for each in slots for _ in each]
+    table = torch.sparse_coo_tensor(torch.tensor(places).T, values, (len(rows), PHRASE_SLOTS))
+    inputs, transposed = table.to_sparse_csr(), table.t().to_sparse_csr()
+    allowed, folds = allowed_labels(rows), torch.tensor([fold_of(row) for row in rows])
+    worth = torch.tensor([RARE_WEIGHT if row.labels[0] in RARE else 1 for row in rows])
+    chances, total = torch.zeros(allowed.shape), torch.zeros(PHRASE_SLOTS, len(LABELS))
+    for fold in range(FOLDS):
+        weights = torch.zeros_like(total)
+        optimiser = torch.optim.Adam([weights], 0.3)
+        for _ in range(LINEAR_STEPS):
+            given = (inputs @ weights).softmax(dim=1)
+            wanted = nn.functional.normalize(given * allowed, p=1, dim=1)
+            errors = (given - wanted) * (worth * (folds != fold))[:, None]
+            weights.grad = transposed @ errors + LINEAR_DECAY * weights
+            optimiser.step()
+        chances[folds == fold] = (inputs @ weights).softmax(dim=1)[folds == fold]
+        total += weights
+    return {"phrases": (total / FOLDS * 16).round() / 16}, chances  # Rounded, it compresses well.
+
+
+def train_meaning(inputs: list[Tensor], rows: list[Example]) -> Trained:
     torch.manual_seed(0)
     random.seed(0)
-    allowed = torch.tensor([[label in row.labels for label in LABELS] for row in rows])
+    allowed, folds = allowed_labels(rows), [fold_of(row) for row in rows]
     places = torch.tensor([PLACES.index(row.place) for row in rows])
-    folds = [zlib.crc32(row.group.encode()) // 4 % FOLDS for row in rows]
     chances, networks = torch.zeros(allowed.shape), []
     for fold in range(FOLDS):
-        network = Network(words=name == "wording")
+        network = Network()
         seen = [at for at, each in enumerate(folds) if each != fold]
         optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.05)
-        rate, steps = 0.01 if network.words else 0.003, EPOCHS * -(-len(seen) // BATCH)
-        schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, rate, steps, pct_start=0.1)
+        steps = EPOCHS * -(-len(seen) // BATCH)
+        schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 0.003, steps, pct_start=0.1)
         for _ in range(EPOCHS):
             for batch in batches(seen, inputs):
                 logs = network([inputs[at] for at in batch], places[batch])
@@ -98,9 +135,16 @@ def train(name: str, inputs: list[Tensor], rows: list[Example]) -> None:
         for batch in batches([at for at, each in enumerate(folds) if each == fold], inputs):
             chances[batch] = network([inputs[at] for at in batch], places[batch]).exp()
         networks.append(network.layers())
-    layers = {key: torch.stack([each[key] for each in networks]).half() for key in networks[0]}
-    bars = thresholds(name, chances.numpy(), rows)
-    np.savez_compressed(Path(classifier.__file__).with_name(name), **layers, **bars)
+    return {key: torch.stack([each[key] for each in networks]) for key in networks[0]}, chances
+
+
+def save(wording: Trained, meaning: Trained, rows: list[Example]) -> None:
+    """The thresholds beside the network are those of the two models together."""
+    joint = (WORDING * wording[1].log() + MEANING * meaning[1].log()).softmax(dim=1)
+    for name, (layers, chances) in {"wording": wording, "minilm": (meaning[0], joint)}.items():
+        halves = {key: layer.half() for key, layer in layers.items()}
+        bars = thresholds(name, chances.numpy(), rows)
+        np.savez_compressed(Path(classifier.__file__).with_name(name), **halves, **bars)
 
 
 def thresholds(name: str, chances: np.ndarray, rows: list[Example]) -> dict[str, float]:
@@ -122,10 +166,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
     rows = examples(parser.parse_args().data)
-    texts = [classifier.as_input(row.text) for row in rows]
-    train("wording", [torch.tensor(classifier.word_slots(text)) for text in texts], rows)
-    embedder = MiniLMEmbeddings()
-    train("minilm", [torch.tensor(embedder._token_vectors([text])[0]) for text in texts], rows)
+    embed = MiniLMEmbeddings()._token_vectors
+    vectors = [torch.tensor(embed([classifier.as_input(row.text)])[0]) for row in rows]
+    save(train_wording(rows), train_meaning(vectors, rows), rows)
 
 
 if __name__ == "__main__":

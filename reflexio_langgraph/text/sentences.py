@@ -34,6 +34,7 @@ _LEANS = re.compile(
     r"|.*\b(?:it|them|that|those|there|instead|too|either)\W*$",
     re.IGNORECASE | re.DOTALL,
 )
+_POINTS = re.compile(r"\W*(?:(?!i\b)\w+ ){1,3}(?:it|them)\b", re.IGNORECASE)
 
 _CLAUSE_BREAK = re.compile(r"(?<=[.,;!?])\s+|\s+[-–—]+\s+|\s+(?=(?:because|since)\s)")
 
@@ -81,6 +82,11 @@ def statements(sentence: str) -> list[str]:
 def leans_back(sentence: str) -> bool:
     """Whether it needs what came before it to be understood."""
     return _LEANS.match(sentence) is not None
+
+
+def points_back(sentence: str) -> bool:
+    """Whether its object was named before it, as in "Always start them with a verb"."""
+    return _POINTS.match(sentence) is not None
 
 
 def clauses(text: str) -> list[str]:

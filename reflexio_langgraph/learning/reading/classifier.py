@@ -1,8 +1,9 @@
-"""Classify a user's turn, or one sentence of it, with a small network on NumPy.
+"""Classify a user's turn, or one sentence of it, with two small models on NumPy.
 
-The network is a projection, one convolution and max pooling over a vector for each token. With the
-default embedder those are MiniLM's. With any other they come from a table of hashed words, so that
-nothing is downloaded unasked. `training/train.py` makes the weights and sets the thresholds.
+One is linear in the text's hashed phrases, and hears how a thing is said. The other is a
+convolution over MiniLM's token vectors, and hears what it is about. With any embedder but the
+default, the first answers alone, so that nothing is downloaded unasked. `training/train.py` makes
+the weights and sets the thresholds.
 """
 
 from __future__ import annotations
@@ -18,10 +19,13 @@ from langchain_core.embeddings import Embeddings
 from reflexio_langgraph.limits import clip
 from reflexio_langgraph.models.minilm import is_default_minilm
 from reflexio_langgraph.text.sentences import FENCED
+from reflexio_langgraph.text.terms import FUNCTION_WORDS
 
 if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
+
+    Array = NDArray[np.float32]
 
 Label = Literal[
     "rule", "fact", "style", "temporary", "forget", "private", "paste", "play", "mistake", "change",
@@ -36,7 +40,11 @@ Place = Literal["opening", "reply", "answer"]
 PLACES: tuple[Place, ...] = get_args(Place)
 
 TEXT_CHARS = 600
-WORD_SLOTS = 8_192
+PHRASE_SLOTS = 65_536
+MEANING, WORDING = 0.5, 0.6
+"""Each model's weight in their joint answer: the best fit to examples that neither had seen."""
+
+_ENDING = re.compile(r"(?:ing|ed|ly|s)$")
 
 
 class Chances(NamedTuple):
@@ -65,38 +73,61 @@ class Chances(NamedTuple):
 def classify(text: str, place: Place, embedder: Embeddings) -> Chances:
     import numpy as np
 
+    weights, slots = _weights("wording"), phrase_slots(as_input(text), place)
+    scores = weights["phrases"][slots].sum(axis=0) / len(slots) ** 0.5
     if is_default_minilm(embedder):
-        net = _weights("minilm")
-        [tokens] = embedder._token_vectors([as_input(text)])
-    else:
-        net = _weights("wording")
-        tokens = net["words"][:, word_slots(as_input(text))].sum(axis=2)
+        weights, [tokens] = _weights("minilm"), embedder._token_vectors([as_input(text)])
+        scores = WORDING * scores + MEANING * np.log(_by_meaning(weights, tokens, place))
+    odds = np.exp(scores - scores.max())
+    bars = {name: float(weights[name]) for name in ("teaches", "forgets", "corrects")}
+    return Chances(dict(zip(LABELS, (odds / odds.sum()).tolist(), strict=True)), bars)
+
+
+def _by_meaning(net: dict[str, Array], tokens: Array, place: Place) -> Array:
+    import numpy as np
+
     # The first axis of each layer runs over a few networks, whose answers are averaged.
     states = np.maximum(tokens @ net["project"] + net["project_bias"], 0)
     padded = np.pad(states, ((0, 0), (1, 1), (0, 0)))
     triples = np.concatenate((padded[:, :-2], padded[:, 1:-1], padded[:, 2:]), axis=2)
     pooled = np.maximum(triples @ net["convolve"] + net["convolve_bias"], 0).max(1, keepdims=True)
     odds = np.exp((pooled @ net["decide"])[:, 0] + net["place"][:, PLACES.index(place)])
-    chances = (odds / odds.sum(axis=1, keepdims=True)).mean(axis=0)
-    bars = {name: float(net[name]) for name in ("teaches", "forgets", "corrects")}
-    return Chances(dict(zip(LABELS, chances.tolist(), strict=True)), bars)
+    chances: Array = (odds / odds.sum(axis=1, keepdims=True)).mean(axis=0)
+    return chances
 
 
 def as_input(text: str) -> str:
     return clip(re.sub(FENCED, " `code` ", text).replace("’", "'").strip(), TEXT_CHARS)
 
 
-def word_slots(text: str) -> list[list[int]]:
-    """Two rows of the table for each word: the word's, and its ending's for one never seen."""
-    words = ["^^", *re.findall(r"\w+|[^\w\s]", re.sub(r"\d+|'", "", text.lower())), "$$"]
-    return [
-        [zlib.crc32(part.encode(errors="replace")) % WORD_SLOTS for part in (word, f"-{word[-3:]}")]
+def phrase_slots(text: str, place: Place) -> list[int]:
+    """A row of the table for each word and pair, and for each frame such as "we *ed the *s"."""
+    words = [
+        "^",
+        *re.findall(r"\w+|[^\w\s]", re.sub(r"\d+", "0", text.lower().replace("'", ""))),
+        "$",
+    ]
+    frame = [
+        word
+        if word in FUNCTION_WORDS or not word.isalpha()
+        else "*" + "".join(_ENDING.findall(word))
         for word in words
     ]
+    phrases = {
+        f"@{place}",
+        *_runs(words, 1, 2),
+        *_runs(frame, 2, 3, 4),
+        *(part for word in words if len(word) > 4 for part in (f"{word[:4]}-", f"-{word[-3:]}")),
+    }
+    return sorted(zlib.crc32(each.encode(errors="replace")) % PHRASE_SLOTS for each in phrases)
+
+
+def _runs(words: list[str], *lengths: int) -> list[str]:
+    return [" ".join(words[at : at + n]) for n in lengths for at in range(len(words) - n + 1)]
 
 
 @cache
-def _weights(name: str) -> dict[str, NDArray[np.float32]]:
+def _weights(name: str) -> dict[str, Array]:
     import numpy as np
 
     with files(__package__).joinpath(f"{name}.npz").open("rb") as file, np.load(file) as stored:

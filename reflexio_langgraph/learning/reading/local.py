@@ -1,10 +1,12 @@
 """Read a user's turns with no LLM: keep those of their sentences that a classifier is sure of."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cache, partial
 
 from reflexio_langgraph.context import Context
 from reflexio_langgraph.learning.reading.classifier import LASTING, Chances, Place, classify
+from reflexio_langgraph.learning.reading.fields import example_requests
+from reflexio_langgraph.learning.reading.passages import LIKELY, SENTENCES, Rate, passages
 from reflexio_langgraph.learning.reading.turns import (
     Conversation,
     Reading,
@@ -18,40 +20,20 @@ from reflexio_langgraph.text.about_memory import subject_of
 from reflexio_langgraph.text.attributes import attribute
 from reflexio_langgraph.text.corrections import (
     REJECTION,
-    is_about_self,
-    is_ban,
     is_wish,
-    says_for_good,
-    says_once,
-    states_a_rule,
 )
 from reflexio_langgraph.text.dates import last_day
 from reflexio_langgraph.text.grounding import is_quoted
 from reflexio_langgraph.text.own_words import is_acknowledgement, is_latin, prose
-from reflexio_langgraph.text.requests import asks_for_something, is_question, request_likeness
 from reflexio_langgraph.text.sentences import (
     clause_splits,
     leans_back,
     sentence_spans,
     sentences,
-    statements,
 )
 from reflexio_langgraph.text.terms import terms
 from reflexio_langgraph.text.tool_errors import without_output
 
-Classify = Callable[[str], Chances]
-
-CERTAIN = 0.95
-SURE = 0.85
-LIKELY = 0.5
-PLAUSIBLE = 0.35
-"""Enough for a sentence, once its whole turn has passed the trained threshold."""
-POSSIBLE = 0.1
-"""Enough where something besides the classifier speaks for a text."""
-SENTENCES = 24
-FEW_SENTENCES = 3
-LESSON_CHARS = 1_200
-TOGETHER_CHARS = 150
 WORDING_CHARS = 400
 CANDIDATES = 16
 
@@ -69,7 +51,7 @@ def read(ctx: Context, conversation: Conversation) -> Reading:
         if turn.place < conversation.start:
             continue
         withdrawn, said = _withdrawal(ctx, conversation, reading, turn, rate)
-        drafts = list(_drafts(conversation, turn, said, rate))
+        drafts = list(_drafts(ctx, conversation, turn, said, rate))
         reading.items += [*(Withdrawn(each.id) for each in withdrawn), *map(Taught, drafts)]
         if whole.corrects or any(draft.kind == "correction" for draft in drafts):
             reading.corrections.append(turn.place)
@@ -85,7 +67,7 @@ def _place(reply: str | None) -> Place:
 
 
 def _withdrawal(
-    ctx: Context, conversation: Conversation, so_far: Reading, turn: Turn, rate: Classify
+    ctx: Context, conversation: Conversation, so_far: Reading, turn: Turn, rate: Rate
 ) -> tuple[list[Lesson], str]:
     """The lessons that the turn says to forget, and the rest of the turn."""
     if rate(turn.said).of["forget"] < LIKELY / 5:
@@ -119,36 +101,20 @@ def _quotes(lesson: Lesson) -> list[str]:
     return [lesson.do, *(each.quote for each in lesson.evidence)]
 
 
-def _drafts(conversation: Conversation, turn: Turn, said: str, rate: Classify) -> Iterator[Draft]:
-    whole, own, place = rate(said), prose(said), _place(conversation.reply_before(turn))
-    if turn.corrects or _has_a_lessons_form(own):  # Words that come with a failure are not idle.
-        bar = POSSIBLE
-    elif says_for_good(own):
-        bar = PLAUSIBLE
-    elif place == "answer":  # An answer to the agent's question is nearly always a task's detail.
-        bar = SURE
-    else:  # A turn that both complains and teaches has its score split between the two.
-        bar = LIKELY if whole.corrects else whole.bars["teaches"]
-    if not said or _lasting(said, rate) < bar:
-        return
-    texts = [
-        text
-        for text in _lessons_in(said, rate)
-        if len(text) <= LESSON_CHARS
-        and (says_for_good(text) or not (is_question(text) or says_once(text)))
-        and not (place == "opening" and _is_part_of_the_task(text, said, rate))
-    ]
-    # A long turn can pass by chance, so some part of it must be convincing on its own.
-    if all(_lasting(text, rate) < min(bar, LIKELY) for text in texts):
-        return
-    request = conversation.request_behind(turn)
-    for text in texts:
+def _drafts(
+    ctx: Context, conversation: Conversation, turn: Turn, said: str, rate: Rate
+) -> Iterator[Draft]:
+    place = _place(conversation.reply_before(turn))
+    for text in passages(said, rate, place, with_a_failure=turn.corrects):
+        request = conversation.request_behind(turn)
         label = max(LASTING, key=rate(text).of.__getitem__)
         # A wish voiced against the answer is a correction, which users can have in common.
         if label == "fact" and request and REJECTION.match(said) and is_wish(text):
             label = "rule"
-        until = last_day(text, conversation.today) if label == "temporary" else None
-        rest = clip(said.replace(text, "").strip(), WORDING_CHARS)
+        wordings = [request or clip(said.replace(text, "").strip(), WORDING_CHARS)]
+        is_volunteered = label == "rule" and _is_volunteered(said, request)
+        if is_volunteered and (examples := example_requests(ctx, text)):
+            request, wordings = "", examples
         yield conversation.draft(
             turn,
             text,
@@ -156,75 +122,12 @@ def _drafts(conversation: Conversation, turn: Turn, said: str, rate: Classify) -
             is_fact=label != "rule",
             standing=label == "style" or attribute(text) == "name",
             when=request if label == "rule" else "",
-            wordings=[] if label == "style" else [request or rest],
-            until=until,
+            wordings=[] if label == "style" else wordings,
+            until=last_day(text, conversation.today) if label == "temporary" else None,
         )
 
 
-def _is_part_of_the_task(text: str, said: str, rate: Classify) -> bool:
-    """Whether text from an opening turn is a detail of the task: it is not about its speaker."""
-    sentence = next((each for each in sentences(said) if text in each), text)
-    if is_about_self(sentence) or says_for_good(sentence):
-        return False
-    return rate(sentence).label != "style" and rate(sentence).lasting < CERTAIN
-
-
-def _lasting(text: str, rate: Classify) -> float:
-    """A "No, that's wrong." must not drown the rule that follows it."""
-    rules = filter(states_a_rule, sentences(text)[1:2] if REJECTION.match(text) else ())
-    return max(rate(each).lasting for each in (text, *rules))
-
-
-def _has_a_lessons_form(text: str) -> bool:
-    return states_a_rule(text) or attribute(text) in ("name", "home")
-
-
-def _lessons_in(said: str, rate: Classify) -> list[str]:
-    """Cut a turn that teaches into lessons that each stand alone, and drop what is beside them."""
-    spans: list[tuple[int, int]] = []
-    lead = None  # The start of a "No." or a complaint, which belongs to the lesson that follows.
-    is_open = False
-    found = sentence_spans(said)[:SENTENCES]
-    # Among many sentences one looks like a lesson by chance, so each must then pass on its own.
-    is_short = len(found) <= FEW_SENTENCES
-    plain_bar = PLAUSIBLE if is_short else rate(said).bars["teaches"]
-    for start, end in found:
-        sentence, chances = said[start:end], rate(said[start:end])
-        if chances.label == "private":
-            return []
-        if chances.of["paste"] + chances.of["play"] >= max(PLAUSIBLE, chances.lasting):
-            said = said[:start]
-            break
-        bar = POSSIBLE if _has_a_lessons_form(prose(sentence)) else plain_bar
-        is_lesson = chances.lasting >= bar
-        is_aside = not is_lesson and (sentence.endswith("?") or chances.label == "none")
-        leans = not is_aside and (leans_back(sentence) or not terms(sentence))
-        may_remedy = (
-            is_short and not is_lesson and terms(sentence) and not request_likeness(sentence)
-        )
-        last = said[slice(*spans[-1])] if is_open else ""
-        # What follows a ban, and asks for nothing new, says why or what to do instead.
-        if last and (leans or last.endswith(":") or (may_remedy and is_ban(last))):
-            spans[-1] = (spans[-1][0], end)
-        elif is_lesson:
-            spans.append((start if lead is None else lead, end))
-            lead, is_open = None, True
-        else:
-            is_lead = not spans and (not is_aside or len(sentence.split()) <= 2)
-            lead, is_open = (start if lead is None else lead) if is_lead else None, False
-    if not spans:  # Its sentences teach only together.
-        return [said] if 0 < len(said) <= TOGETHER_CHARS and rate(said).lasting >= POSSIBLE else []
-    return [part for start, end in spans for part in _parts(said[start:end], rate)]
-
-
-def _parts(text: str, rate: Classify) -> list[str]:
-    for head, rest in clause_splits(text):
-        is_request = is_question(rest) or (
-            asks_for_something(rest) and rate(rest).lasting < POSSIBLE
-        )
-        if is_request and len(terms(head)) > 1 and rate(head).lasting >= LIKELY:
-            text = head
-            break
-    parts = statements(text)
-    stand_alone = all(rate(part).lasting >= POSSIBLE and not leans_back(part) for part in parts)
-    return parts if stand_alone else [text]
+def _is_volunteered(said: str, request: str) -> bool:
+    """Whether a rule opens the conversation or comes up in talk, and so answers no request."""
+    is_talk = min(len(sentences(said)), len(sentences(request))) > 1
+    return not request or (is_talk and not REJECTION.match(said))

@@ -219,3 +219,45 @@ def test_a_ban_keeps_what_to_do_instead_but_not_the_next_task(memory):
     rule = "Never book through an agency. Ring the airline and pay by card."
 
     assert tell(memory, FLIGHT, f"{rule} Now please find a hotel.") == [rule]
+
+
+def test_a_rule_keeps_the_sentence_that_names_its_object(memory):
+    rule = "There is a convention for branch names. Always start them with the ticket number."
+    said = f"Wonderful. It's good to hear that you like the team. {rule} Any questions so far?"
+
+    assert tell(memory, "How was your first week?", said) == [rule]
+
+
+def test_a_word_of_approval_is_no_part_of_the_rule_after_it(memory):
+    rule = "From now on, always book refundable fares."
+
+    assert tell(memory, FLIGHT, f"Excellent. {rule}") == [rule]
+
+
+@pytest.mark.parametrize("before", [[], ["Good to see you. How are you settling in?"]])
+def test_a_volunteered_rule_reaches_the_requests_of_its_field(memory, before):
+    rule = "Always end variable names with '_v'."
+    tell(memory, *before, f"Glad to hear it. {rule}")
+
+    assert memory.recall("Write a parser for CSV files", user_id="ann").lessons
+    assert "settling in" not in memory.recall("Write a parser for CSV files", user_id="ann").text
+    assert not memory.recall("How long do I boil an egg?", user_id="ann").lessons
+
+
+def test_a_new_favourite_replaces_the_old_one(memory):
+    tell(memory, "My favourite chess player is Anand.")
+
+    said = "My current favourite chess player is Hou."
+    assert tell(memory, said) == [said]
+
+
+@pytest.mark.parametrize(
+    "said",
+    [
+        "there's only me on the booking, and I won't need a transfer",
+        "my ticket at the moment is Oslo to Bergen, not to Bodo",
+        "sort the rows by price, then by airline",
+    ],
+)
+def test_the_details_of_one_task_are_no_lesson(memory, said):
+    assert tell(memory, FLIGHT, said) == []
