@@ -16,6 +16,7 @@ WORD_WEIGHT = 0.15
 IDENTIFIER_WEIGHT = 0.2
 
 BASE_GATE, GATE_GROWTH = 0.18, 0.027
+PLAIN_MATCH, UNRELATED = 0.38, 0.09
 
 LOWEST_FLOOR, HIGHEST_FLOOR = 0.26, 0.6
 BASE_FLOOR, FLOOR_GROWTH = 0.2, 0.032
@@ -43,6 +44,11 @@ def gate(rules: int) -> float:
     It is loose, since a rule that is given needlessly costs only its tokens.
     """
     return BASE_GATE + GATE_GROWTH * math.log(max(rules, 1))
+
+
+def least_for_a_rule(best: float) -> float:
+    """Once a lesson shows plainly what the request is about, rules on other subjects stay out."""
+    return UNRELATED if best >= PLAIN_MATCH else -math.inf
 
 
 def floor(size: int, nearest: Sequence[Explanation]) -> float:

@@ -61,3 +61,12 @@ def test_a_large_shelf_drops_a_rule_at_once_and_sorts_a_new_one_later(memory, mo
     assert {RULES[1], "Keep lines short."}.isdisjoint(given(memory, TASK))
     monkeypatch.setattr(holdings, "_SORT_SECONDS", 0)
     assert "Keep lines short." in given(memory, TASK)
+
+
+def test_a_plain_match_leaves_out_rules_on_other_subjects(memory):
+    facts = ["I avoid chain hotels.", "I travel with a dog.", "I find algebra proofs tedious."]
+    for fact in facts:
+        memory.teach(fact, fact, user_id="ada", kind="fact", source="user")
+
+    assert given(memory, "Which hotels would you suggest in Lyon?") == facts[:2]
+    assert sorted(given(memory, "What do you remember about me?")) == sorted(facts)
