@@ -21,7 +21,7 @@ from reflexio_langgraph.messages.tasks import REQUEST_CHARS
 from reflexio_langgraph.messages.trajectory import LOOKAHEAD, Step, diagnosis, steps
 from reflexio_langgraph.records import Draft, Run
 from reflexio_langgraph.text.names import leaves
-from reflexio_langgraph.text.terms import words
+from reflexio_langgraph.text.terms import terms, word_parts, words
 from reflexio_langgraph.text.tool_errors import is_hostile, is_transient
 
 MAX_FIXES = 3
@@ -96,7 +96,7 @@ def _explain(
             recovery.fixes.setdefault(
                 name, Fix(f"always pass {name}", placeholder(new, recovery.asked))
             )
-        else:
+        elif str(new).lower() not in recovery.asked or _is_blamed(name, old, error):
             recovery.unexplained.append(name)
     named = [step for step in between if step.tool in (failed.error or "")]
     if not named and not changed and not is_transient(error):
@@ -170,6 +170,11 @@ def _changed(failed: Step, past: Step, worked: Step, error: str) -> dict[str, tu
         if name.split(".")[-1] in words(error) or _is_cited(values[0], failed)
     }
     return blamed or changed
+
+
+def _is_blamed(name: str, value: Any, error: str) -> bool:
+    """Whether the error has a word of the argument's name, or of its bad value."""
+    return not terms(" ".join(word_parts(f"{name} {value}"))).isdisjoint(terms(error))
 
 
 def _is_cited(value: Any, failed: Step) -> bool:

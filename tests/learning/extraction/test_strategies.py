@@ -173,3 +173,13 @@ def test_a_path_that_does_not_do_what_was_asked_says_nothing(ctx, last):
 )
 def test_a_result_that_only_starts_like_an_error_is_none(result):
     assert list(recoveries(run_of("Go", call("go", result, x="a"), call("go", "ok", x="A")))) == []
+
+
+def test_a_value_that_the_user_chose_is_not_blamed_for_an_error_about_another(ctx):
+    draft = recovery(
+        ctx,
+        call("book", "Error: voucher has expired", cabin="first class", pay="voucher 7"),
+        call("book", "Booked", cabin="second class", pay="card 9"),
+        request="Then make it second class, with card 9",
+    )
+    assert draft.do == 'To avoid "voucher has expired", check pay before you call book.'
