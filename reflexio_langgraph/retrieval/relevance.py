@@ -16,7 +16,7 @@ WORD_WEIGHT = 0.15
 IDENTIFIER_WEIGHT = 0.2
 
 BASE_GATE, GATE_GROWTH = 0.18, 0.027
-PLAIN_MATCH, UNRELATED = 0.38, 0.09
+PLAIN_MATCH, UNRELATED = 0.35, 0.12
 
 LOWEST_FLOOR, HIGHEST_FLOOR = 0.26, 0.6
 BASE_FLOOR, FLOOR_GROWTH = 0.2, 0.032
@@ -46,9 +46,13 @@ def gate(rules: int) -> float:
     return BASE_GATE + GATE_GROWTH * math.log(max(rules, 1))
 
 
-def least_for_a_rule(best: float) -> float:
-    """Once a lesson shows plainly what the request is about, rules on other subjects stay out."""
-    return UNRELATED if best >= PLAIN_MATCH else -math.inf
+def is_beside_the_point(rule: Explanation, best: float) -> bool:
+    """Whether it is a fact on some other subject than that of a lesson which plainly fits.
+
+    Such facts distract a model. A correction's low score says less, since it rests mostly on the
+    one request that it was taught on.
+    """
+    return rule.lesson.kind == "fact" and best >= PLAIN_MATCH and rule.relevance < UNRELATED
 
 
 def floor(size: int, nearest: Sequence[Explanation]) -> float:

@@ -8,7 +8,7 @@ from reflexio_langgraph.records.recall import Explanation
 from reflexio_langgraph.retrieval.block import strip_lessons
 from reflexio_langgraph.retrieval.query import make_query
 from reflexio_langgraph.retrieval.ranking import rank
-from reflexio_langgraph.retrieval.relevance import least_for_a_rule
+from reflexio_langgraph.retrieval.relevance import is_beside_the_point
 from reflexio_langgraph.retrieval.reranking import rerank, vetoed
 from reflexio_langgraph.retrieval.scope import Scope
 from reflexio_langgraph.retrieval.search import Found, owner_of, search
@@ -151,12 +151,12 @@ def _relevant(found: Found, query: str, selection: Selection) -> list[Explanatio
     matches = selection.servable(found.matches)
     owners = {owner_of(match) for match in matches if found.fits(match)}
     wants_all = asks_about_memory(query)
-    least = least_for_a_rule(max((match.relevance for match in matches), default=0))
+    best = max((match.relevance for match in matches), default=0)
     relevant = []
     for match in matches:
         if found.fits(match):
             relevant.append(match.replace(reason=_FITS))
-        elif match.rule and owner_of(match) in owners and match.relevance >= least:
+        elif match.rule and owner_of(match) in owners and not is_beside_the_point(match, best):
             relevant.append(match.replace(reason=_IN_ITS_WORLD))
         elif match.rule and wants_all and not match.lesson.shared:
             relevant.append(match.replace(reason=_ASKED_FOR))
