@@ -18,8 +18,9 @@ _ATTRIBUTES = {
     rf"{_NAME}[a-z]+(?:ish|an|ese|ch)\W*$",
     "time zone": rf"{_I_AM} (?:in|on) [\w/+ -]{{2,30}} time(?: ?zone)?\b",
     "": r"\b(?:my|our|the user's) (?:new |current )?(?P<what>(?:favou?rite|preferred|default) \w+"
-    r"(?: \w+)??|time ?zone|(?:\w+ )?(?:region|size|address|number)|e-?mail|birthday|employer|job title"
-    r"|manager|budget|pronouns) (?:is|are|has changed to) (?:now )?(?:(?-i:[A-Z\d$€£])|\S+\W*$)",
+    r"(?: \w+)??|time ?zone|(?:\w+ )?(?:region|size|address|number)|e-?mail|birthday|employer"
+    r"|job title|manager|budget|pronouns) (?:is|are|has changed to) (?:now )?"
+    r"(?:(?-i:[A-Z\d$€£])|\S+\W*$)",
 }
 _ATTRIBUTE = re.compile("|".join(f"({pattern})" for pattern in _ATTRIBUTES.values()), re.IGNORECASE)
 _CHANGE = re.compile(

@@ -70,6 +70,10 @@ class Chances(NamedTuple):
         return self.of["rule"] + self.of["mistake"] >= self.bars["corrects"]
 
 
+def place_after(reply: str | None) -> Place:
+    return "opening" if reply is None else "answer" if "?" in reply[-200:] else "reply"
+
+
 def classify(text: str, place: Place, embedder: Embeddings) -> Chances:
     import numpy as np
 

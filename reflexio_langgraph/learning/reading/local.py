@@ -4,7 +4,13 @@ from collections.abc import Iterator
 from functools import cache, partial
 
 from reflexio_langgraph.context import Context
-from reflexio_langgraph.learning.reading.classifier import LASTING, Chances, Place, classify
+from reflexio_langgraph.learning.reading.classifier import (
+    LASTING,
+    Chances,
+    Place,
+    classify,
+    place_after,
+)
 from reflexio_langgraph.learning.reading.fields import example_requests
 from reflexio_langgraph.learning.reading.passages import LIKELY, SENTENCES, Rate, passages
 from reflexio_langgraph.learning.reading.turns import (
@@ -44,7 +50,7 @@ def read(ctx: Context, conversation: Conversation) -> Reading:
         turn = typed._replace(said=without_output(typed.said))
         if is_acknowledgement(turn.said) or not is_latin(prose(turn.said)):
             continue
-        rate = cache(partial(_rate, ctx, _place(conversation.reply_before(turn))))
+        rate = cache(partial(_rate, ctx, place_after(conversation.reply_before(turn))))
         whole = rate(turn.said)
         if whole.of["play"] >= LIKELY:
             break  # There is no telling where the play ends.
@@ -60,10 +66,6 @@ def read(ctx: Context, conversation: Conversation) -> Reading:
 
 def _rate(ctx: Context, place: Place, text: str) -> Chances:
     return classify(text, place, ctx.embedder)
-
-
-def _place(reply: str | None) -> Place:
-    return "opening" if reply is None else "answer" if "?" in reply[-200:] else "reply"
 
 
 def _withdrawal(
@@ -104,8 +106,8 @@ def _quotes(lesson: Lesson) -> list[str]:
 def _drafts(
     ctx: Context, conversation: Conversation, turn: Turn, said: str, rate: Rate
 ) -> Iterator[Draft]:
-    place = _place(conversation.reply_before(turn))
-    for text in passages(said, rate, place, with_a_failure=turn.corrects):
+    reply = conversation.reply_before(turn)
+    for text in passages(said, rate, reply, with_a_failure=turn.corrects):
         request = conversation.request_behind(turn)
         label = max(LASTING, key=rate(text).of.__getitem__)
         # A wish voiced against the answer is a correction, which users can have in common.

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from reflexio_langgraph.learning.reading.classifier import Chances, Place
+from reflexio_langgraph.learning.reading.classifier import Chances, place_after
 from reflexio_langgraph.text.attributes import attribute
 from reflexio_langgraph.text.corrections import (
     REJECTION,
@@ -12,6 +12,7 @@ from reflexio_langgraph.text.corrections import (
     says_once,
     states_a_rule,
 )
+from reflexio_langgraph.text.names import identifiers
 from reflexio_langgraph.text.own_words import prose
 from reflexio_langgraph.text.requests import asks_for_something, is_question, request_likeness
 from reflexio_langgraph.text.sentences import (
@@ -32,19 +33,23 @@ CERTAIN = 0.95
 SURE = 0.85
 PROBABLE = 0.7
 LIKELY = 0.5
-PLAUSIBLE = 0.35
-"""Enough for a sentence, once its whole turn has passed the trained threshold."""
+PLAUSIBLE = 0.3
+"""Enough for a short reaction, and for a sentence once its whole turn has passed."""
 POSSIBLE = 0.1
 """Enough where something besides the classifier speaks for a text."""
 SENTENCES = 24
 FEW_SENTENCES = 3
 LESSON_CHARS = 1_200
-TOGETHER_CHARS = 150
+SHORT_CHARS = 150
 
 
-def passages(said: str, rate: Rate, place: Place, *, with_a_failure: bool) -> list[str]:
-    """The lessons in a turn, in the user's own words, without what stands beside them."""
-    bar = POSSIBLE if with_a_failure else _bar(said, rate, place)
+def passages(said: str, rate: Rate, reply: str | None, *, with_a_failure: bool) -> list[str]:
+    """The lessons in a turn, in the user's own words, without what stands beside them.
+
+    Args:
+        reply: What the agent said before it, if anything.
+    """
+    bar = POSSIBLE if with_a_failure else _bar(said, rate, reply)
     if not said or not _teaches(said, rate, bar):
         return []
     texts = [
@@ -52,27 +57,36 @@ def passages(said: str, rate: Rate, place: Place, *, with_a_failure: bool) -> li
         for text in _cut(said, rate)
         if len(text) <= LESSON_CHARS
         and (says_for_good(text) or not (is_question(text) or says_once(text)))
-        and not (place == "opening" and _is_part_of_the_task(text, said, rate))
+        and not (reply is None and _is_part_of_the_task(text, said, rate))
     ]
     # A long turn can pass by chance, so some part of it must be convincing on its own.
     return texts if any(_lasting(text, rate) >= min(bar, LIKELY) for text in texts) else []
 
 
-def _bar(said: str, rate: Rate, place: Place) -> float:
+def _bar(said: str, rate: Rate, reply: str | None) -> float:
     if any(map(_has_a_lessons_form, (said, *sentences(said)[:SENTENCES]))):
         return POSSIBLE
     if says_for_good(prose(said)):
         return PLAUSIBLE
-    if place == "answer":  # An answer to the agent's question is nearly always a task's detail.
+    # An answer to the agent's question is nearly always a task's detail.
+    if place_after(reply) == "answer":
         return SURE
+    # Edits to code read like rules. Elsewhere, a short reaction that might be a rule mostly is one.
+    is_reaction = reply and len(said) <= SHORT_CHARS and not asks_for_something(reply)
+    if is_reaction and not _is_about_code(f"{reply}\n{said}"):
+        return PLAUSIBLE
     # A turn that both complains and teaches has its score split between the two.
     return max(LIKELY, rate(said).bars["teaches"] - rate(said).of["mistake"])
+
+
+def _is_about_code(text: str) -> bool:
+    return "`" in text or bool(identifiers(text))
 
 
 def _teaches(said: str, rate: Rate, bar: float) -> bool:
     """The talk around a rule must not drown it."""
     each = sentences(said)[:SENTENCES]
-    is_talk = len(each) > FEW_SENTENCES or (len(each) > 1 and len(said) > TOGETHER_CHARS)
+    is_talk = len(each) > FEW_SENTENCES or (len(each) > 1 and len(said) > SHORT_CHARS)
     return _lasting(said, rate) >= bar or (is_talk and any(rate(s).lasting >= SURE for s in each))
 
 
@@ -102,7 +116,7 @@ def _cut(said: str, rate: Rate) -> list[str]:
     if spans := _spans(said, rate):
         return [part for start, end in spans for part in _parts(said[start:end], rate)]
     # Its sentences teach only together.
-    return [said] if 0 < len(said) <= TOGETHER_CHARS and rate(said).lasting >= POSSIBLE else []
+    return [said] if 0 < len(said) <= SHORT_CHARS and rate(said).lasting >= POSSIBLE else []
 
 
 def _up_to_a_paste(said: str, rate: Rate) -> str:
