@@ -52,7 +52,7 @@ class Check:
     def note(self, entry: Entry, reading: Reading) -> None:
         """Add to the reading as much of the entry as the conversation bears out."""
         turn = self.window[entry.turn - 1]
-        if entry.is_ in ("complaint", "correction"):
+        if _corrects(entry):
             reading.corrections.append(turn.place)
         if isinstance(entry, NoLesson):
             return
@@ -132,11 +132,17 @@ class Check:
         return bool(subject & terms(said)) or Similarity(self.ctx)(order, said) >= SAME_SUBJECT
 
 
+def _corrects(entry: Entry) -> bool:
+    if isinstance(entry, NoLesson):
+        return entry.is_ == "complaint"
+    return entry.is_ == "general_rule" or any(each.kind == "rule" for each in entry.lessons)
+
+
 def _holds(turn: Turn, quote: str, entry: Entry) -> bool:
-    """Only a correction may consist of code or of words in quotation marks."""
+    """Only a rule may consist of code or of words in quotation marks."""
     if not is_quoted(quote, turn.said) or is_acknowledgement(quote):
         return False
-    return entry.is_ == "correction" or is_quoted(prose(quote), prose(turn.said))
+    return entry.is_ == "general_rule" or is_quoted(prose(quote), prose(turn.said))
 
 
 def _misses_the_point(lesson: str, quote: str) -> bool:

@@ -29,21 +29,22 @@ class Withdrawal(BaseModel):
 
 
 # An entry has one of these three shapes, by what its turn is. Given one shape for all, a small
-# model calls a turn a statement and then lists no lesson.
+# model says that a turn teaches and then lists no lesson. It also goes by a label's name more than
+# by its definition: with "correction" for a rule, it takes every edit to code for one.
 class Teaching(BaseModel):
     # Asked for, though a reply without it is still read.
     model_config = ConfigDict(json_schema_extra={"required": ["turn", "is", "lessons"]})
 
     turn: int
-    gist: str = ""
-    is_: Literal["correction", "statement"] = Field(alias="is")
+    user_does: str = ""
+    is_: Literal["general_rule", "personal_fact"] = Field(alias="is")
     lessons: list[Found] = Field(default=[], json_schema_extra={"minItems": 1, "maxItems": ITEMS})
     withdraw: list[Withdrawal] = Field(default=[], json_schema_extra={"maxItems": ITEMS})
 
 
 class Forgetting(BaseModel):
     turn: int
-    gist: str = ""
+    user_does: str = ""
     is_: Annotated[Literal["forget"], _AS_ENUM] = Field(alias="is")
     lessons: SkipJsonSchema[list[Found]] = []
     withdraw: list[Withdrawal] = Field(default=[], json_schema_extra={"maxItems": ITEMS})
@@ -51,8 +52,8 @@ class Forgetting(BaseModel):
 
 class NoLesson(BaseModel):
     turn: int
-    gist: str = ""
-    is_: Literal["task", "complaint", "not_theirs", "private"] = Field(alias="is")
+    user_does: str = ""
+    is_: Literal["this_task", "complaint", "not_theirs", "private"] = Field(alias="is")
 
 
 Entry = Teaching | Forgetting | NoLesson
