@@ -119,6 +119,8 @@ def _situation(lesson: Lesson) -> str:
         return " (for every request)"
     if when == do or (lesson.source == "tool" and when.removeprefix("Calling ") in do):
         return ""
+    if lesson.kind == "fact" and lesson.reworded:  # It holds wherever it came up.
+        return ""
     if lesson.shared or lesson.reworded or lesson.source in ("operator", "tool"):
         return f" (for {_quote(when)})"
     return "" if lesson.kind == "fact" and do in when else f" (earlier, about {_excerpt(when)})"

@@ -28,7 +28,7 @@ from reflexio_langgraph.text.requests import is_question
 from reflexio_langgraph.text.sentences import sentences
 from reflexio_langgraph.text.terms import terms
 
-LONG_QUOTE_TERMS = 8
+LONG_QUOTE_TERMS, LONG_FACT_TERMS = 8, 4  # A rule is often implied, and a fact seldom.
 TYPOS = 0.8  # The share of its characters that a mended quote keeps.
 SAME_SUBJECT = 0.15
 
@@ -70,13 +70,13 @@ class Check:
 
     def _draft(self, found: Found, turn: Turn) -> Draft | None:
         """In the model's words if they are founded on the user's, and else in the user's own."""
-        if _NARRATION.match(found.lesson) or self._is_copied(found):
+        if _NARRATION.match(found.lesson):
             return None
         until = _day(found.until)
         if until is None and found.kind == "fact" and is_about_tomorrow(found.lesson):
             until = self.conversation.today + timedelta(1)
         is_founded = self._is_founded(found, until)
-        if not is_founded and is_question(found.quote) and not says_for_good(found.quote):
+        if not is_founded and not _can_stand_in(found.quote):
             return None
         return self.conversation.draft(
             turn,
@@ -96,7 +96,7 @@ class Check:
         text = found.lesson.strip()
         return bool(text) and not (
             unsaid(text, f"{own}\n{self.shown}\n{until and spelled(until)} {until}")
-            or _misses_the_point(text, found.quote)
+            or _misses_the_point(found)
             or any(not is_quoted(address, own) for address in addresses(text))
         )
 
@@ -110,19 +110,12 @@ class Check:
         return next(iter(get_close_matches(quote, said, 1, TYPOS)), quote)
 
     def _requoted(self, found: Found, turn: Turn) -> Found:
-        """With the quote that was meant. Text copied from a saved lesson then gives way to it."""
-        if (quote := self._meant(found.quote, turn)) == found.quote:
-            return found
-        lesson = "" if self._is_saved(found) else found.lesson
-        return found.model_copy(update={"quote": quote, "lesson": lesson})
-
-    def _is_saved(self, found: Found) -> bool:
-        return any(found.lesson == each.do for each in self.saved.values())
-
-    def _is_copied(self, found: Found) -> bool:
-        """Whether a saved lesson comes back as new, quoting words about something else."""
-        shared = terms(found.lesson) & terms(found.quote)
-        return self._is_saved(found) and not found.repeats and not shared
+        """With the quote that was meant, and without what was merely copied from a saved lesson."""
+        quote = self._meant(found.quote, turn)
+        is_saved = any(found.lesson == each.do for each in self.saved.values())
+        is_restated = quote == found.quote and (found.repeats or terms(found.lesson) & terms(quote))
+        copied = {"lesson": "", "when": "", "examples": []} if is_saved and not is_restated else {}
+        return found.model_copy(update={"quote": quote, **copied})
 
     def _may_mean(self, order: str, lesson: Lesson) -> bool:
         """Asked to forget what it never learned, a small model picks some other lesson."""
@@ -145,10 +138,15 @@ def _holds(turn: Turn, quote: str, entry: Entry) -> bool:
     return entry.is_ == "general_rule" or is_quoted(prose(quote), prose(turn.said))
 
 
-def _misses_the_point(lesson: str, quote: str) -> bool:
+def _can_stand_in(quote: str) -> bool:
+    return says_for_good(quote) or not is_question(quote)
+
+
+def _misses_the_point(found: Found) -> bool:
     """A small model sometimes says that the user wants changes, and not which."""
-    said = terms(quote)
-    return len(said) >= LONG_QUOTE_TERMS and len(said & terms(lesson)) <= len(said) / 4
+    said = terms(found.quote)
+    is_long = len(said) >= (LONG_FACT_TERMS if found.kind == "fact" else LONG_QUOTE_TERMS)
+    return is_long and len(said & terms(found.lesson)) <= len(said) / 4
 
 
 def _day(text: str | None) -> date | None:

@@ -40,7 +40,7 @@ def read(ctx: Context, conversation: Conversation) -> Reading:
         saved = _saved(ctx, conversation, window, reading)
         lines = [
             _line(today=f"{conversation.today:%A %Y-%m-%d}"),
-            *(_line(saved=key, lesson=clip(each.do, REPLY_CHARS)) for key, each in saved.items()),
+            *(_line(saved=key, text=clip(each.do, REPLY_CHARS)) for key, each in saved.items()),
         ]
         reply = ctx.ask(
             "generation",

@@ -211,3 +211,21 @@ def test_forgetting_one_thing_cannot_withdraw_another(read):
 def test_a_rule_fails_the_answer_before_it_whatever_the_turn_is_called(read, kind, corrected):
     read(SAID, entry(2, "personal_fact", BY_SEA | {"kind": kind}))
     assert read.memory.runs()[0].corrected is corrected
+
+
+@pytest.mark.parametrize("worded", ["The user lives in Ghent.", "The user likes tradition."])
+def test_a_fact_that_is_copied_or_worded_past_its_point_keeps_the_users_words(read, worded):
+    home = found("I live in Ghent", "The user lives in Ghent.", kind="fact")
+    read([("user", "I live in Ghent")], entry(1, "personal_fact", home))
+    said = "I can't bear synthetic fabrics on my skin"
+
+    lessons = read([("user", said)], entry(1, "personal_fact", found(said, worded, kind="fact")))
+
+    assert sorted(each.do for each in lessons) == [said, "The user lives in Ghent."]
+
+
+def test_a_fact_is_given_without_the_situation_in_which_it_came_up(read):
+    fact = found("I get seasick", "The user gets seasick.", kind="fact", when="Booking a ferry")
+    read([("user", "I get seasick")], entry(1, "personal_fact", fact))
+
+    assert "“The user gets seasick.”\n" in read.memory.recall("Book a ferry", user_id="ann").text

@@ -19,7 +19,7 @@ def reply_to(messages, row):
     if "long-term memory" not in messages[0].text:
         return '{"gist": "", "others": []}'
     shown = map(json.loads, messages[-1].text.splitlines())
-    ids = {line["lesson"]: line["saved"] for line in shown if "saved" in line}
+    ids = {line["text"]: line["saved"] for line in shown if "saved" in line}
     reply = json.dumps(row["reply"])
     for old, lesson in row["saved"].items():
         reply = reply.replace(f'"{old}"', f'"now {ids.get(lesson)}"')
