@@ -7,10 +7,14 @@ product's classifier was not trained.
 import random
 import re
 
+from langchain_core.runnables import RunnableLambda
+
 from benchmarks.learning.arms import BUDGET
-from benchmarks.learning.family import SCORED_TASKS, Family, Task, rows, tokens, told
+from benchmarks.learning.family import SCORED_TASKS, Family, Task, one_call, rows, tokens, told
 
 LETTERS = "ABCD"
+LETTER = re.compile(rf"\b[{LETTERS}]\b")
+REASONING = 200  # Tokens.
 EACH = 5  # Preferences a user, each on another topic, so that none contradicts another.
 THREAD = 10  # Turns in a thread of unrelated chat.
 SYSTEM = "Choose the option that suits this user best. Reply with its letter and nothing else."
@@ -32,11 +36,23 @@ def family(data, cell, split):
             scored.append(_task(f"{topic}/{number}", row, user))
             threads.append(told(user, [row["preference"], asides.pop()]))
         history += _padded(threads, asides) if cell.history == "long" else threads
-    return Family(SYSTEM, max_tokens=4, scored=scored, passed=passed, history=history)
+    return Family(SYSTEM, max_tokens=4, scored=scored, passed=passed, history=history, graph=graph)
+
+
+def graph(model):
+    """A reply is cut after its letter, to save time. One that begins otherwise may run on."""
+
+    def choose(messages):
+        reply = model.invoke(messages)
+        if reply.response_metadata["finish_reason"] == "length" and not LETTER.search(reply.text):
+            return model.invoke(messages, max_tokens=REASONING)
+        return reply
+
+    return one_call(RunnableLambda(choose))
 
 
 def passed(task, messages):
-    letter = re.search(rf"\b[{LETTERS}]\b", messages[-1].text)
+    letter = LETTER.search(messages[-1].text)
     return bool(letter) and letter[0] == task.answer
 
 

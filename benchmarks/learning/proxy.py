@@ -32,6 +32,17 @@ class Meter:
     written: int = 0
     seconds: float = 0.0
     outage: str | None = None
+    cut_short: list | None = None
+    """The last call's messages, if its reply met the limit. To ask them again is no new call."""
+
+    def count(self, request, reply):
+        usage, choices = reply.get("usage") or {}, reply.get("choices", ())
+        if request["messages"] != self.cut_short:
+            self.calls += 1
+            self.read += usage.get("prompt_tokens", 0)
+        self.written += usage.get("completion_tokens", 0)
+        is_cut = any(choice["finish_reason"] == "length" for choice in choices)
+        self.cut_short = request["messages"] if is_cut else None
 
 
 class Proxy(HTTPServer):
@@ -87,10 +98,7 @@ class Proxy(HTTPServer):
             status, reply = self._ask(request)
             if status == 200:
                 saved.write_text(json.dumps({"request": request, "reply": reply}))
-        usage = reply.get("usage") or {}
-        self.meter.calls += 1
-        self.meter.read += usage.get("prompt_tokens", 0)
-        self.meter.written += usage.get("completion_tokens", 0)
+        self.meter.count(request, reply)
         self.meter.seconds += time.perf_counter() - started
         return status, reply
 

@@ -32,7 +32,10 @@ class Model(LoopbackServer):
         if isinstance(said, dict):
             call = {"id": "call", "type": "function", "function": said}
             message |= {"content": None, "tool_calls": [call]}
-        choice = {"index": 0, "message": message, "finish_reason": "stop"}
+        is_cut = isinstance(said, str) and len(said.split()) > request.get("max_tokens", 1000)
+        if is_cut:
+            message["content"] = " ".join(said.split()[: request["max_tokens"]])
+        choice = {"index": 0, "message": message, "finish_reason": "length" if is_cut else "stop"}
         usage = {"prompt_tokens": 20, "completion_tokens": 10, "total_tokens": 30}
         return handler.reply(200, json.dumps({"choices": [choice], "usage": usage}).encode(), {})
 
@@ -228,3 +231,10 @@ def test_a_forced_request_is_held_to_its_tools_and_answered_with_calls(tmp_path)
     assert [call["args"] for call in reply.tool_calls] == [{"note": "tea"}, {"note": "Rome"}]
     [call] = model.requests[0]["response_format"]["json_schema"]["schema"]["items"]["anyOf"]
     assert call["properties"] == {"name": {"enum": ["save"]}, "arguments": tool["parameters"]}
+
+
+def test_a_choice_that_follows_some_reasoning_counts_and_its_prompt_is_metered_once(bench):
+    with Model(lambda messages: f"Given what they like, I choose {chooser(messages)}") as model:
+        episodes = bench(model, "preferences/notes")
+
+    assert {(e["passed"], e["steps"], e["prompt_tokens"]) for e in episodes} == {(True, 1, 20)}
