@@ -2,14 +2,15 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, timedelta
 from difflib import get_close_matches
 
 from reflexio_langgraph.context import Context
 from reflexio_langgraph.governance import Decided
 from reflexio_langgraph.governance.comparison import Similarity
-from reflexio_langgraph.learning.reading.entries import EXAMPLES, Entry, Found, NoLesson
+from reflexio_langgraph.learning.reading import local
+from reflexio_langgraph.learning.reading.entries import EXAMPLES, Entry, Forgetting, Found, NoLesson
 from reflexio_langgraph.learning.reading.turns import (
     Conversation,
     Reading,
@@ -56,6 +57,9 @@ class Check:
             reading.corrections.append(turn.place)
         if isinstance(entry, NoLesson):
             return
+        named = {each.id for each in entry.withdraw}
+        if isinstance(entry, Forgetting) and named and named.isdisjoint(self.saved):
+            self._read_locally(turn, reading)
         for each in entry.withdraw:
             order, lesson = self._meant(each.quote, turn), self.saved.get(each.id)
             if lesson and _holds(turn, order, entry) and self._may_mean(order, lesson):
@@ -67,6 +71,13 @@ class Check:
             if draft and all(each.draft.do != draft.do for each in reading.taught()):
                 decided = Decided(ids.get(found.repeats or ""), ids.get(found.replaces or ""))
                 reading.items.append(Taught(draft, decided))
+
+    def _read_locally(self, turn: Turn, reading: Reading) -> None:
+        """A model that withdraws a lesson which it was never shown has misread the turn."""
+        turns = [each for each in self.conversation.turns if each.place <= turn.place]
+        read = local.read(self.ctx, replace(self.conversation, turns=turns, start=turn.place))
+        reading.items += read.items
+        reading.corrections += read.corrections
 
     def _draft(self, found: Found, turn: Turn) -> Draft | None:
         """In the model's words if they are founded on the user's, and else in the user's own."""

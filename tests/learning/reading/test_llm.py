@@ -229,3 +229,10 @@ def test_a_fact_is_given_without_the_situation_in_which_it_came_up(read):
     read([("user", "I get seasick")], entry(1, "personal_fact", fact))
 
     assert "“The user gets seasick.”\n" in read.memory.recall("Book a ferry", user_id="ann").text
+
+
+def test_a_rule_taken_for_the_withdrawal_of_no_known_lesson_is_still_learned(read):
+    rule = "No, that's wrong. Always ship crates by sea."
+    misread = entry(2, "forget") | {"withdraw": [{"quote": rule, "id": "I3"}]}
+
+    assert [each.do for each in read([*TURNS, ("user", rule)], misread)] == [rule]
