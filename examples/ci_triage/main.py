@@ -49,6 +49,7 @@ def main() -> None:
         print("\n4. Each further failure adds a step.")
         for number, test in enumerate(("test_upload", "test_export", "test_invite"), start=104):
             triage(memory, number, RELEASE, test)
+            resolve_conflicts(memory)  # A real model may meet the conflict only now.
 
         print("\n5. The reflections become a skill, which a person approves.")
         for candidate in memory.review.candidates():

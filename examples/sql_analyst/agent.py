@@ -14,17 +14,20 @@ from reflexio_langgraph import Reflexio, Settings, with_lessons
 
 MODEL = os.environ.get("AGENT_MODEL")  # It is the agent, and it reads the runs for memory.
 SETTINGS = Settings(model_timeout=600)  # A model on a CPU can take minutes over a long prompt.
+MAX_TOKENS = 1024  # A small model can repeat itself for ever.
 
 INSTRUCTIONS = SystemMessage(
     "You answer questions about a shop's SQLite database, which has the tables orders and "
-    "customers. Use run_query. If a query fails, call show_schema and try again. "
-    "Answer in one sentence."
+    "customers. Call one tool at a time, starting with run_query. After an error, call "
+    "show_schema, then fix the query. Once you have the result, give it in one sentence."
 )
 
 
 def build(memory: Reflexio, database: Path):
     tools = sql_tools(database)
-    model = (init_chat_model(MODEL) if MODEL else stand_in()).bind_tools(tools)
+    model = (init_chat_model(MODEL, max_tokens=MAX_TOKENS) if MODEL else stand_in()).bind_tools(
+        tools
+    )
 
     def analyst(state: MessagesState) -> dict:
         return {"messages": [model.invoke([INSTRUCTIONS, *with_lessons(state["messages"])])]}
