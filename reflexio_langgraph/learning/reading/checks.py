@@ -21,7 +21,7 @@ from reflexio_langgraph.learning.reading.turns import (
 from reflexio_langgraph.prompts.transcript import phrase
 from reflexio_langgraph.records import Draft, Lesson
 from reflexio_langgraph.text.about_memory import subject_of
-from reflexio_langgraph.text.corrections import says_for_good
+from reflexio_langgraph.text.corrections import is_about_self, says_for_good, states_a_rule
 from reflexio_langgraph.text.dates import is_about_tomorrow, spelled
 from reflexio_langgraph.text.grounding import addresses, is_quoted, unsaid
 from reflexio_langgraph.text.own_words import is_acknowledgement, prose
@@ -93,7 +93,7 @@ class Check:
             turn,
             (found.lesson if is_founded else found.quote).strip(),
             quote=found.quote.strip(),
-            is_fact=found.kind != "rule",
+            is_fact=not _is_a_rule(found),
             standing=found.kind == "standing",
             when=phrase(found.when),
             wordings=[phrase(example) for example in found.examples[:EXAMPLES]],
@@ -136,10 +136,16 @@ class Check:
         return bool(subject & terms(said)) or Similarity(self.ctx)(order, said) >= SAME_SUBJECT
 
 
+def _is_a_rule(found: Found) -> bool:
+    """A small model words an order as a taste, and a fact could never become a playbook."""
+    is_an_order = states_a_rule(found.quote) and not is_about_self(found.quote)
+    return found.kind == "rule" or (found.kind == "fact" and is_an_order)
+
+
 def _corrects(entry: Entry) -> bool:
     if isinstance(entry, NoLesson):
         return entry.is_ == "complaint"
-    return entry.is_ == "general_rule" or any(each.kind == "rule" for each in entry.lessons)
+    return entry.is_ == "general_rule" or any(map(_is_a_rule, entry.lessons))
 
 
 def _holds(turn: Turn, quote: str, entry: Entry) -> bool:

@@ -236,3 +236,12 @@ def test_a_rule_taken_for_the_withdrawal_of_no_known_lesson_is_still_learned(rea
     misread = entry(2, "forget") | {"withdraw": [{"quote": rule, "id": "I3"}]}
 
     assert [each.do for each in read([*TURNS, ("user", rule)], misread)] == [rule]
+
+
+@pytest.mark.parametrize(
+    ("said", "kind"), [("Always ship by sea.", "correction"), ("I never use planes.", "fact")]
+)
+def test_an_order_is_no_fact_about_the_user(read, said, kind):
+    taste = found(said, "The user prefers the sea.", kind="fact")
+    [lesson] = read([*TURNS, ("user", said)], entry(2, "personal_fact", taste))
+    assert lesson.kind == kind
