@@ -30,7 +30,8 @@ def build(memory: Reflexio, database: Path):
     )
 
     def analyst(state: MessagesState) -> dict:
-        return {"messages": [model.invoke([INSTRUCTIONS, *with_lessons(state["messages"])])]}
+        messages = with_lessons(state["messages"], tools=tools)
+        return {"messages": [model.invoke([INSTRUCTIONS, *messages])]}
 
     builder = StateGraph(MessagesState)
     builder.add_node("pre_retrieval", memory.nodes.pre_retrieval)

@@ -33,23 +33,26 @@ class MemoryNode(Runnable[Any, Any]):
 
 
 @overload
-def with_lessons(messages: str) -> str: ...  # type: ignore[overload-overlap]
+def with_lessons(messages: str, *, tools: Sequence[Any] = ()) -> str: ...  # type: ignore[overload-overlap]
 @overload
-def with_lessons(messages: Sequence[M]) -> list[M]: ...
+def with_lessons(messages: Sequence[M], *, tools: Sequence[Any] = ()) -> list[M]: ...
 @overload
-def with_lessons(messages: "PromptValue") -> list[Any]: ...
-def with_lessons(messages: Any) -> Any:
+def with_lessons(messages: "PromptValue", *, tools: Sequence[Any] = ()) -> list[Any]: ...
+def with_lessons(messages: Any, *, tools: Sequence[Any] = ()) -> Any:
     """A copy of the messages with this run's lessons attached, to hand to a model.
 
     They may be LangChain messages, a provider's dicts, `(role, text)` pairs or one string, and
     come back in the same form. Outside a run that has memory, nothing is attached.
+
+    Args:
+        tools: Those that the model may call, so that lessons about them are given too.
     """
-    return drive(_with_lessons(messages))
+    return drive(_with_lessons(messages, tools))
 
 
-async def awith_lessons(messages: Any) -> Any:
+async def awith_lessons(messages: Any, *, tools: Sequence[Any] = ()) -> Any:
     """`with_lessons` for async nodes, which never waits for the database on the event loop."""
-    return await adrive(_with_lessons(messages))
+    return await adrive(_with_lessons(messages, tools))
 
 
 def attach_lessons(live: LiveRun, prompt: Any, call: ModelCall) -> Flow[Any]:
@@ -114,12 +117,14 @@ def join_or_begin(
     return next(each for each in begun if each.caller.shares_memory_with(caller))
 
 
-def _with_lessons(messages: Any) -> Flow[Any]:
+def _with_lessons(messages: Any, tools: Sequence[Any]) -> Flow[Any]:
     place = locate()
     live = _current_run(place) if place and not place.cached else None
     if place is None or live is None:
         return list(messages) if isinstance(messages, list | tuple) else messages
-    attached = yield from attach_lessons(live, messages, ModelCall(place.path))
+    attached = yield from attach_lessons(
+        live, messages, ModelCall(place.path, chat.tool_names(tools))
+    )
     if not is_wrapped(live, place):
         yield from live.keep_sent()
     return attached

@@ -211,3 +211,21 @@ def test_add_nodes_fits_a_state_whose_required_fields_are_written_later(memory, 
     graph = memory.add_nodes(builder, evaluator=lambda run: run.output["answer"] == "Ok").compile()
     assert graph.invoke({"question": REQUEST}, config())["notes"] == ["once"]
     assert KEY in shown(model) and memory.runs()[0].verdict.passed
+
+
+@pytest.mark.parametrize("tools", [(), [{"type": "function", "function": {"name": "file_claim"}}]])
+def test_lessons_about_a_tool_come_with_the_tools_that_a_node_names(memory, tools):
+    memory.teach("Calling file_claim", "Pass the amount in cents.", user_id="alice")
+    sent = []
+
+    def agent(state):
+        sent.extend(with_lessons(state["messages"], tools=tools))
+        return {"messages": [("assistant", "Done.")]}
+
+    builder = StateGraph(MessagesState).add_sequence(
+        [("retrieve", memory.nodes.retrieve), ("agent", agent)]
+    )
+    graph = builder.add_edge(START, "retrieve").compile()
+    graph.invoke({"messages": ["Who won the match?"]}, {"configurable": {"user_id": "alice"}})
+
+    assert ("in cents" in sent[-1].text) is bool(tools)
