@@ -1,7 +1,7 @@
 """Check the LLM reader's reply against what the user said. The LLM never picks a source."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
 from difflib import get_close_matches
@@ -10,7 +10,14 @@ from reflexio_langgraph.context import Context
 from reflexio_langgraph.governance import Decided
 from reflexio_langgraph.governance.comparison import Similarity
 from reflexio_langgraph.learning.reading import local
-from reflexio_langgraph.learning.reading.entries import EXAMPLES, Entry, Forgetting, Found, NoLesson
+from reflexio_langgraph.learning.reading.entries import (
+    EXAMPLES,
+    Entry,
+    Forgetting,
+    Found,
+    NoLesson,
+    Teaching,
+)
 from reflexio_langgraph.learning.reading.turns import (
     Conversation,
     Reading,
@@ -29,7 +36,7 @@ from reflexio_langgraph.text.requests import is_question
 from reflexio_langgraph.text.sentences import sentences
 from reflexio_langgraph.text.terms import terms
 
-LONG_QUOTE_TERMS, LONG_FACT_TERMS = 8, 4  # A rule is often implied, and a fact seldom.
+LONG_QUOTE_TERMS, LONG_FACT_TERMS = 6, 4  # A rule is often implied, and a fact seldom.
 TYPOS = 0.8  # The share of its characters that a mended quote keeps.
 SAME_SUBJECT = 0.15
 
@@ -57,27 +64,28 @@ class Check:
             reading.corrections.append(turn.place)
         if isinstance(entry, NoLesson):
             return
-        named = {each.id for each in entry.withdraw}
-        if isinstance(entry, Forgetting) and named and named.isdisjoint(self.saved):
-            self._read_locally(turn, reading)
+        withdrawn, taught = list(self._withdrawn(entry, turn)), list(self._taught(entry, turn))
+        reading.items += withdrawn
+        for item in taught:
+            if not any(is_quoted(item.draft.do, each.draft.do) for each in reading.taught()):
+                reading.items.append(item)
+        if (entry.lessons or entry.withdraw) and not (withdrawn or taught):
+            # The model found that the turn matters, and could not say how.
+            turns = [each for each in self.conversation.turns if each.place <= turn.place]
+            local.read(self.ctx, replace(self.conversation, turns=turns, start=turn.place), reading)
+
+    def _withdrawn(self, entry: Teaching | Forgetting, turn: Turn) -> Iterator[Withdrawn]:
         for each in entry.withdraw:
             order, lesson = self._meant(each.quote, turn), self.saved.get(each.id)
             if lesson and _holds(turn, order, entry) and self._may_mean(order, lesson):
-                reading.items.append(Withdrawn(lesson.id))
+                yield Withdrawn(lesson.id)
+
+    def _taught(self, entry: Teaching | Forgetting, turn: Turn) -> Iterator[Taught]:
         ids = {key: lesson.id for key, lesson in self.saved.items()}
         for found in (self._requoted(each, turn) for each in entry.lessons):
-            said_in = next((t for t in (turn, *self.window) if _holds(t, found.quote, entry)), None)
-            draft = said_in and self._draft(found, said_in)
-            if draft and all(each.draft.do != draft.do for each in reading.taught()):
+            if _holds(turn, found.quote, entry) and (draft := self._draft(found, turn)):
                 decided = Decided(ids.get(found.repeats or ""), ids.get(found.replaces or ""))
-                reading.items.append(Taught(draft, decided))
-
-    def _read_locally(self, turn: Turn, reading: Reading) -> None:
-        """A model that withdraws a lesson which it was never shown has misread the turn."""
-        turns = [each for each in self.conversation.turns if each.place <= turn.place]
-        read = local.read(self.ctx, replace(self.conversation, turns=turns, start=turn.place))
-        reading.items += read.items
-        reading.corrections += read.corrections
+                yield Taught(draft, decided)
 
     def _draft(self, found: Found, turn: Turn) -> Draft | None:
         """In the model's words if they are founded on the user's, and else in the user's own."""
@@ -116,17 +124,21 @@ class Check:
         if is_quoted(quote, turn.said):
             return quote
         said = sentences(turn.said)
-        if len(said) == 1 and any(is_quoted(each.do, quote) for each in self.saved.values()):
+        if len(said) == 1 and self._is_saved(quote):
             return turn.said
         return next(iter(get_close_matches(quote, said, 1, TYPOS)), quote)
 
     def _requoted(self, found: Found, turn: Turn) -> Found:
         """With the quote that was meant, and without what was merely copied from a saved lesson."""
         quote = self._meant(found.quote, turn)
-        is_saved = any(found.lesson == each.do for each in self.saved.values())
         is_restated = quote == found.quote and (found.repeats or terms(found.lesson) & terms(quote))
-        copied = {"lesson": "", "when": "", "examples": []} if is_saved and not is_restated else {}
+        is_misquoted = quote != found.quote and self._is_saved(found.quote)
+        is_copied = is_misquoted or (self._is_saved(found.lesson) and not is_restated)
+        copied = {"lesson": "", "when": "", "examples": []} if is_copied else {}
         return found.model_copy(update={"quote": quote, **copied})
+
+    def _is_saved(self, text: str) -> bool:
+        return any(is_quoted(each.do, text) for each in self.saved.values())
 
     def _may_mean(self, order: str, lesson: Lesson) -> bool:
         """Asked to forget what it never learned, a small model picks some other lesson."""

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from pydantic import BaseModel
 
 from reflexio_langgraph.context import Context
+from reflexio_langgraph.learning.reading import local
 from reflexio_langgraph.learning.reading.checks import Check
 from reflexio_langgraph.learning.reading.entries import entries_for
 from reflexio_langgraph.learning.reading.turns import (
@@ -26,6 +27,9 @@ TURN_CHARS = 2_000
 REPLY_CHARS = 500
 SAVED_LESSONS = 8
 
+# The classifier's guesses, in the prompt's words. Without them a small model misses plain rules.
+_HINTS = {"rule": "general_rule", "forget": "forget", "private": "private"}
+
 
 class Confirmation(BaseModel):
     worth_learning: bool
@@ -33,8 +37,10 @@ class Confirmation(BaseModel):
 
 def read(ctx: Context, conversation: Conversation) -> Reading:
     reading = Reading()
+    guesses = local.guesses(ctx, conversation)
+    hints = {place: _HINTS.get(label, "personal_fact") for place, label in guesses.items()}
     for window in windows(conversation):
-        shown = transcript(conversation, window)
+        shown = transcript(conversation, window, hints)
         if not is_worth_reading(ctx, shown):
             continue
         saved = _saved(ctx, conversation, window, reading)
@@ -79,7 +85,7 @@ def windows(conversation: Conversation) -> Iterator[list[Turn]]:
         yield window
 
 
-def transcript(conversation: Conversation, window: Sequence[Turn]) -> str:
+def transcript(conversation: Conversation, window: Sequence[Turn], hints: dict[int, str]) -> str:
     """The window's turns, numbered, each after what the agent last did, and a few turns before."""
     numbers = {turn.place: number for number, turn in enumerate(window, 1)}
     context = conversation.before(window[0], CONTEXT_TURNS)
@@ -87,7 +93,8 @@ def transcript(conversation: Conversation, window: Sequence[Turn]) -> str:
     for turn in (*context, *window):
         lines += _agents_part(conversation.run.messages[start : turn.place])
         if turn.place in numbers:
-            lines.append(_line(turn=numbers[turn.place], user=clip(turn.said, TURN_CHARS)))
+            hint = {"hint": hints[turn.place]} if turn.place in hints else {}
+            lines.append(_line(turn=numbers[turn.place], user=clip(turn.said, TURN_CHARS), **hint))
         else:
             lines.append(_line(user=clip(turn.said, REPLY_CHARS)))
         start = turn.place

@@ -7,6 +7,7 @@ from reflexio_langgraph.context import Context
 from reflexio_langgraph.learning.reading.classifier import (
     LASTING,
     Chances,
+    Label,
     Place,
     classify,
     place_after,
@@ -44,24 +45,42 @@ WORDING_CHARS = 400
 CANDIDATES = 16
 
 
-def read(ctx: Context, conversation: Conversation) -> Reading:
-    reading = Reading()
+def read(ctx: Context, conversation: Conversation, so_far: Reading | None = None) -> Reading:
+    reading = so_far or Reading()
+    for turn, rate in _readable(ctx, conversation):
+        withdrawn, said = _withdrawal(ctx, conversation, reading, turn, rate)
+        drafts = list(_drafts(ctx, conversation, turn, said, rate))
+        reading.items += [*(Withdrawn(each.id) for each in withdrawn), *map(Taught, drafts)]
+        if rate(turn.said).corrects or any(draft.kind == "correction" for draft in drafts):
+            reading.corrections.append(turn.place)
+    return reading
+
+
+def guesses(ctx: Context, conversation: Conversation) -> dict[int, Label]:
+    """What each new turn that seems to matter is, by its place, as a hint to an LLM."""
+    found: dict[int, Label] = {}
+    for turn, rate in _readable(ctx, conversation):
+        reply, whole = conversation.reply_before(turn), rate(turn.said)
+        if texts := passages(turn.said, rate, reply, with_a_failure=turn.corrects):
+            found[turn.place] = max(LASTING, key=rate(texts[0]).of.__getitem__)
+        elif any(rate(each).label == "private" for each in sentences(turn.said)[:SENTENCES]):
+            found[turn.place] = "private"
+        elif whole.label == "forget":
+            found[turn.place] = "forget"
+    return found
+
+
+def _readable(ctx: Context, conversation: Conversation) -> Iterator[tuple[Turn, Rate]]:
+    """The new turns that may be English, each with a way to score its parts."""
     for typed in conversation.turns:
         turn = typed._replace(said=without_output(typed.said))
         if is_acknowledgement(turn.said) or not is_latin(prose(turn.said)):
             continue
         rate = cache(partial(_rate, ctx, place_after(conversation.reply_before(turn))))
-        whole = rate(turn.said)
-        if whole.of["play"] >= LIKELY:
-            break  # There is no telling where the play ends.
-        if turn.place < conversation.start:
-            continue
-        withdrawn, said = _withdrawal(ctx, conversation, reading, turn, rate)
-        drafts = list(_drafts(ctx, conversation, turn, said, rate))
-        reading.items += [*(Withdrawn(each.id) for each in withdrawn), *map(Taught, drafts)]
-        if whole.corrects or any(draft.kind == "correction" for draft in drafts):
-            reading.corrections.append(turn.place)
-    return reading
+        if rate(turn.said).of["play"] >= LIKELY:
+            return  # There is no telling where the play ends.
+        if turn.place >= conversation.start:
+            yield turn, rate
 
 
 def _rate(ctx: Context, place: Place, text: str) -> Chances:
@@ -91,7 +110,7 @@ def _meant_by(
     last = "".join(each.said for each in conversation.before(turn, 1))
     known = conversation.known(ctx, so_far, [order if subject else last], CANDIDATES)
     if not subject:
-        return [each for each in known if any(is_quoted(quote, last) for quote in _quotes(each))]
+        return [each for each in known if any(is_quoted(q, last) for q in _quotes(each, so_far))]
     shared = [len(subject & terms(each.do)) for each in known]
     most = max(shared, default=0)
     best = [each for each, count in zip(known, shared, strict=True) if count == most]
@@ -99,8 +118,9 @@ def _meant_by(
     return best if most == len(subject) or (2 * most >= len(subject) and len(best) == 1) else []
 
 
-def _quotes(lesson: Lesson) -> list[str]:
-    return [lesson.do, *(each.quote for each in lesson.evidence)]
+def _quotes(lesson: Lesson, so_far: Reading) -> list[str]:
+    unsaved = (each.draft.quote for each in so_far.taught() if each.id == lesson.id)
+    return [lesson.do, *unsaved, *(each.quote for each in lesson.evidence)]
 
 
 def _drafts(

@@ -231,11 +231,20 @@ def test_a_fact_is_given_without_the_situation_in_which_it_came_up(read):
     assert "“The user gets seasick.”\n" in read.memory.recall("Book a ferry", user_id="ann").text
 
 
-def test_a_rule_taken_for_the_withdrawal_of_no_known_lesson_is_still_learned(read):
-    rule = "No, that's wrong. Always ship crates by sea."
-    misread = entry(2, "forget") | {"withdraw": [{"quote": rule, "id": "I3"}]}
+def test_the_classifiers_guess_is_only_a_hint(read):
+    said = [*TURNS, ("user", "No, always ship crates by sea.")]
 
-    assert [each.do for each in read([*TURNS, ("user", rule)], misread)] == [rule]
+    assert read(said, entry(1, "this_task"), entry(2, "this_task")) == []
+    lines = map(json.loads, read.model.requests[0][-1].text.splitlines())
+    assert [line.get("hint") for line in lines if "turn" in line] == [None, "general_rule"]
+
+
+def test_a_change_that_quotes_the_saved_lesson_is_kept_in_the_users_words(read):
+    old, said = "The user lives in Ghent.", "I moved from Ghent to Porto."
+    read([("user", "I live in Ghent")], entry(1, "personal_fact", found("Ghent", old, kind="fact")))
+    past = found(old, "The user used to live in Ghent.", kind="fact")
+
+    assert [each.do for each in read([("user", said)], entry(1, "personal_fact", past))] == [said]
 
 
 @pytest.mark.parametrize(
@@ -245,3 +254,20 @@ def test_an_order_is_no_fact_about_the_user(read, said, kind):
     taste = found(said, "The user prefers the sea.", kind="fact")
     [lesson] = read([*TURNS, ("user", said)], entry(2, "personal_fact", taste))
     assert lesson.kind == kind
+
+
+def test_a_turn_whose_items_all_fail_the_checks_is_read_by_the_classifier(read):
+    rule = "No, always ship crates by sea."
+    request = found("ship the crate to Oslo", "The user wants a crate in Oslo.")
+
+    lessons = read([*TURNS, ("user", rule)], entry(2, "general_rule", request))
+
+    assert [each.do for each in lessons] == [rule]
+
+
+def test_forget_that_takes_back_a_reworded_lesson_that_has_no_id_yet(read):
+    order = "Actually, forget that."
+    withdrawal = entry(3, "forget") | {"withdraw": [{"quote": order, "id": "L3"}]}
+    turns = [*SAID, ("assistant", "Noted."), ("user", order)]
+
+    assert read(turns, entry(2, "general_rule", BY_SEA), withdrawal) == []
