@@ -90,6 +90,8 @@ def intents_clinc(scoring: Scoring, rows: list[Row]) -> None:
     """Its out-of-scope requests, on which the classifier is not trained."""
     said = [row["text"] for row in scoring.sample([r for r in rows if r["role"] == "decline_far"])]
     report("one-off requests stored", [scoring.learn(str(n), [t]) for n, t in enumerate(said)])
+    later = [scoring.learn(f"later {n}", ["hello", "Hello.", t]) for n, t in enumerate(said)]
+    report("the same, later in a thread", later)
 
 
 def conventions(scoring: Scoring, rows: list[Row]) -> None:

@@ -43,6 +43,7 @@ _DESCRIPTION = re.compile(
 _PERSONAL = re.compile(r"\?|\b(?:i|me|my|we|our|you|please)\b|^(?:what|how|why|where|who)", re.I)
 _QUESTION = re.compile(
     r"(?:so |and )?(?:(?:what|where|who|when|how)(?:['’]?s| (?:is|are|was|do|does|did|can|should))"
+    r"|(?:is|are|was|were|does|did|has|will|should) (?:i|there|the|my|your|an?)"
     r"|how (?:to|many|much|long)|(?:what|which) \w+ (?:is|are|do|does|should|would|can))\b",
     re.IGNORECASE,
 )

@@ -37,6 +37,7 @@ PLAUSIBLE = 0.3
 """Enough for a short reaction, and for a sentence once its whole turn has passed."""
 POSSIBLE = 0.1
 """Enough where something besides the classifier speaks for a text."""
+NEW_SUBJECT = 0.25
 SENTENCES = 24
 FEW_SENTENCES = 3
 LESSON_CHARS = 1_200
@@ -72,11 +73,16 @@ def _bar(said: str, rate: Rate, reply: str | None) -> float:
     if place_after(reply) == "answer":
         return SURE
     # Edits to code read like rules. Elsewhere, a short reaction that might be a rule mostly is one.
-    is_reaction = reply and len(said) <= SHORT_CHARS and not asks_for_something(reply)
-    if is_reaction and not _is_about_code(f"{reply}\n{said}"):
+    if reply and _is_a_reaction(said, rate, reply) and not _is_about_code(f"{reply}\n{said}"):
         return PLAUSIBLE
     # A turn that both complains and teaches has its score split between the two.
     return max(LIKELY, rate(said).bars["teaches"] - rate(said).of["mistake"])
+
+
+def _is_a_reaction(said: str, rate: Rate, reply: str) -> bool:
+    """Whether it is a short word on the answer, and not a new request or a detail asked for."""
+    is_new = rate(said).of["none"] >= NEW_SUBJECT
+    return len(said) <= SHORT_CHARS and not is_new and not asks_for_something(reply)
 
 
 def _is_about_code(text: str) -> bool:

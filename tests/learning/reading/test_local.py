@@ -47,6 +47,8 @@ def test_a_lasting_correction_is_kept_whole_under_its_request(memory, said):
     [
         "yes, cancel them all",
         "what time does it land",
+        "are there any cheap car parks near my terminal for long stays",
+        "look up ferry times on the port's website",
         "make it Tuesday this time",
         "no hold luggage this time, we only take backpacks",
         "the link you sent gives a 404",
