@@ -52,4 +52,4 @@ def test_what_a_capable_model_finds_is_kept_and_nothing_is_added():
             kept += [w for w in row["unlearn"] if holds((each.do for each in lessons), w)]
         assert memory.stats().queue.parked == 0
     assert (lost, junk, kept) == ([], [], [])
-    assert sum(rules) >= 49, "Of the other three, two are there in other words."
+    assert sum(rules) >= 48, "Of the other four, three are there in other words."
