@@ -62,6 +62,11 @@ class Chances(NamedTuple):
         return sum(self.of[label] for label in LASTING)
 
     @property
+    def lasting_label(self) -> Label:
+        """The likeliest kind of lesson, if it is one."""
+        return max(LASTING, key=self.of.__getitem__)
+
+    @property
     def forgets(self) -> bool:
         return self.of["forget"] >= self.bars["forgets"]
 

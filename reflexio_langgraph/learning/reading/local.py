@@ -5,7 +5,6 @@ from functools import cache, partial
 
 from reflexio_langgraph.context import Context
 from reflexio_langgraph.learning.reading.classifier import (
-    LASTING,
     Chances,
     Label,
     Place,
@@ -25,10 +24,7 @@ from reflexio_langgraph.limits import clip
 from reflexio_langgraph.records import Draft, Lesson
 from reflexio_langgraph.text.about_memory import subject_of
 from reflexio_langgraph.text.attributes import attribute
-from reflexio_langgraph.text.corrections import (
-    REJECTION,
-    is_wish,
-)
+from reflexio_langgraph.text.corrections import REJECTION, is_wish
 from reflexio_langgraph.text.dates import last_day
 from reflexio_langgraph.text.grounding import is_quoted
 from reflexio_langgraph.text.own_words import is_acknowledgement, is_latin, prose
@@ -62,7 +58,7 @@ def guesses(ctx: Context, conversation: Conversation) -> dict[int, Label]:
     for turn, rate in _readable(ctx, conversation):
         reply, whole = conversation.reply_before(turn), rate(turn.said)
         if texts := passages(turn.said, rate, reply, with_a_failure=turn.corrects):
-            found[turn.place] = max(LASTING, key=rate(texts[0]).of.__getitem__)
+            found[turn.place] = rate(texts[0]).lasting_label
         elif any(rate(each).label == "private" for each in sentences(turn.said)[:SENTENCES]):
             found[turn.place] = "private"
         elif whole.label == "forget":
@@ -129,7 +125,7 @@ def _drafts(
     reply = conversation.reply_before(turn)
     for text in passages(said, rate, reply, with_a_failure=turn.corrects):
         request = conversation.request_behind(turn)
-        label = max(LASTING, key=rate(text).of.__getitem__)
+        label = rate(text).lasting_label
         # A wish voiced against the answer is a correction, which users can have in common.
         if label == "fact" and request and REJECTION.match(said) and is_wish(text):
             label = "rule"

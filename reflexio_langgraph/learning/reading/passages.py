@@ -152,8 +152,9 @@ def _spans(said: str, rate: Rate) -> list[Span]:
             groups[-1].append(at)
         elif is_lesson:
             lead = [] if groups or not is_short else list(_complaint(texts[:at], rate))
-            needs_one = at > 0 and (leans_back(text) or points_back(text))
-            groups.append([*(lead or [at - 1] * needs_one), at])
+            if not lead and at > 0 and (leans_back(text) or points_back(text)):
+                lead = [at - 1]
+            groups.append([*lead, at])
     return [(found[group[0]][0], found[group[-1]][1]) for group in groups]
 
 
