@@ -42,7 +42,9 @@ SAME_SUBJECT = 0.15
 
 # What the user did in the conversation, which a small model offers as a lesson.
 _NARRATION = re.compile(
-    r"the user (?:asked about|requested an?|agreed to|corrected the)\b", re.IGNORECASE
+    r"the user (?:has |is )?(?P<act>(?:provid|apologi[sz]|confirm|thank|acknowledg)\w+"
+    r"|ask\w+ (?:about|if|whether)|request\w+ an?|agree\w+ to|correct\w+ the)\b",
+    re.IGNORECASE,
 )
 
 
@@ -89,7 +91,7 @@ class Check:
 
     def _draft(self, found: Found, turn: Turn) -> Draft | None:
         """In the model's words if they are founded on the user's, and else in the user's own."""
-        if _NARRATION.match(found.lesson):
+        if _narrates(found):
             return None
         until = _day(found.until)
         if until is None and found.kind == "fact" and is_about_tomorrow(found.lesson):
@@ -146,6 +148,12 @@ class Check:
         if not subject or subject == terms(order):  # "Forget that", or not in English.
             return True
         return bool(subject & terms(said)) or Similarity(self.ctx)(order, said) >= SAME_SUBJECT
+
+
+def _narrates(found: Found) -> bool:
+    """Whether it reports the turn itself. After "I provide care", the verb is the user's own."""
+    act = _NARRATION.match(found.lesson)
+    return act is not None and not terms(act["act"]) & terms(found.quote)
 
 
 def _is_a_rule(found: Found) -> bool:

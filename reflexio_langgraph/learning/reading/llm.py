@@ -27,8 +27,9 @@ TURN_CHARS = 2_000
 REPLY_CHARS = 500
 SAVED_LESSONS = 8
 
-# The classifier's guesses, in the prompt's words. Without them a small model misses plain rules.
-_HINTS = {"rule": "general_rule", "forget": "forget", "private": "private"}
+# The classifier's guesses, in the prompt's words. Without them a small model misses plain rules,
+# and takes each answer to the agent's questions for a fact.
+_HINTS = {"rule": "general_rule", "forget": "forget", "private": "private", "none": "this_task"}
 
 
 class Confirmation(BaseModel):

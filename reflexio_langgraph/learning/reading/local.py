@@ -12,7 +12,14 @@ from reflexio_langgraph.learning.reading.classifier import (
     place_after,
 )
 from reflexio_langgraph.learning.reading.fields import example_requests
-from reflexio_langgraph.learning.reading.passages import LIKELY, SENTENCES, Rate, passages
+from reflexio_langgraph.learning.reading.passages import (
+    LIKELY,
+    SENTENCES,
+    Rate,
+    is_a_detail,
+    is_private,
+    passages,
+)
 from reflexio_langgraph.learning.reading.turns import (
     Conversation,
     Reading,
@@ -53,16 +60,18 @@ def read(ctx: Context, conversation: Conversation, so_far: Reading | None = None
 
 
 def guesses(ctx: Context, conversation: Conversation) -> dict[int, Label]:
-    """What each new turn that seems to matter is, by its place, as a hint to an LLM."""
+    """What each new turn is, by its place and where that is fairly plain, as a hint to an LLM."""
     found: dict[int, Label] = {}
     for turn, rate in _readable(ctx, conversation):
         reply, whole = conversation.reply_before(turn), rate(turn.said)
         if texts := passages(turn.said, rate, reply, with_a_failure=turn.corrects):
             found[turn.place] = rate(texts[0]).lasting_label
-        elif any(rate(each).label == "private" for each in sentences(turn.said)[:SENTENCES]):
+        elif is_private(turn.said, rate):
             found[turn.place] = "private"
         elif whole.label == "forget":
             found[turn.place] = "forget"
+        elif reply and not turn.corrects and is_a_detail(turn.said, rate, reply):
+            found[turn.place] = "none"
     return found
 
 

@@ -64,6 +64,17 @@ def passages(said: str, rate: Rate, reply: str | None, *, with_a_failure: bool) 
     return texts if any(_lasting(text, rate) >= min(bar, LIKELY) for text in texts) else []
 
 
+def is_private(said: str, rate: Rate) -> bool:
+    """Whether some sentence of a turn asks that it not be saved."""
+    scores = map(rate, sentences(said)[:SENTENCES])
+    return any(each.label == "private" and each.of["private"] >= each.lasting for each in scores)
+
+
+def is_a_detail(said: str, rate: Rate, reply: str) -> bool:
+    """Whether a turn seems only to give the agent what it asked for, such as a date or a choice."""
+    return asks_for_something(reply) and rate(said).lasting < PLAUSIBLE
+
+
 def _bar(said: str, rate: Rate, reply: str | None) -> float:
     if any(map(_has_a_lessons_form, (said, *sentences(said)[:SENTENCES]))):
         return POSSIBLE
@@ -117,7 +128,7 @@ def _is_part_of_the_task(text: str, said: str, rate: Rate) -> bool:
 
 def _cut(said: str, rate: Rate) -> list[str]:
     said = _up_to_a_paste(said, rate)
-    if any(_is_private(rate(each)) for each in sentences(said)[:SENTENCES]):
+    if is_private(said, rate):
         return []
     if spans := _spans(said, rate):
         return [part for start, end in spans for part in _parts(said[start:end], rate)]
@@ -131,10 +142,6 @@ def _up_to_a_paste(said: str, rate: Rate) -> str:
         if chances.of["paste"] + chances.of["play"] >= max(PLAUSIBLE, chances.lasting):
             return said[:start]
     return said
-
-
-def _is_private(chances: Chances) -> bool:
-    return chances.label == "private" and chances.of["private"] >= chances.lasting
 
 
 def _spans(said: str, rate: Rate) -> list[Span]:

@@ -192,10 +192,21 @@ def test_a_quote_with_its_typos_mended_still_counts(read):
     assert lesson.evidence[0].quote == "u shoud alwasy ship by sea"
 
 
-def test_a_report_of_what_the_user_did_is_no_lesson(read):
-    told = found("ship the crate", "The user requested a shipment to Oslo.", kind="fact")
+@pytest.mark.parametrize(
+    "report", ["requested a shipment to Oslo", "provides an address", "is confirming the route"]
+)
+def test_a_report_of_what_the_user_did_is_no_lesson(read, report):
+    told = found("ship the crate", f"The user {report}.", kind="fact")
 
     assert read(TURNS, entry(1, "personal_fact", told)) == []
+
+
+def test_what_the_user_says_that_they_do_is_no_such_report(read):
+    fact = found("I provide day care", "The user provides day care.", kind="fact")
+
+    [lesson] = read([("user", "I provide day care")], entry(1, "personal_fact", fact))
+
+    assert lesson.do == "The user provides day care."
 
 
 def test_forgetting_one_thing_cannot_withdraw_another(read):
@@ -237,6 +248,16 @@ def test_the_classifiers_guess_is_only_a_hint(read):
     assert read(said, entry(1, "this_task"), entry(2, "this_task")) == []
     lines = map(json.loads, read.model.requests[0][-1].text.splitlines())
     assert [line.get("hint") for line in lines if "turn" in line] == [None, "general_rule"]
+
+
+@pytest.mark.parametrize(
+    ("answer", "hint"),
+    [("Next Monday, please.", "this_task"), ("We always ship on Mondays.", "general_rule")],
+)
+def test_a_detail_that_the_agent_asked_for_is_hinted_as_one(read, answer, hint):
+    read([TURNS[0], ("assistant", "Could you give me a date?"), ("user", answer)])
+
+    assert json.loads(read.model.requests[0][-1].text.splitlines()[-1])["hint"] == hint
 
 
 def test_a_change_that_quotes_the_saved_lesson_is_kept_in_the_users_words(read):
