@@ -17,6 +17,8 @@ from pathlib import Path
 
 import httpx
 
+from benchmarks.data import logs
+
 OURS = Path(__file__).with_name("data")
 GITHUB = "https://raw.githubusercontent.com"
 
@@ -146,6 +148,7 @@ READERS = [
     *(preferences, conventions, formula, intents_banking, intents_clinc),
     *(rule_tasks, rule_paraphrases, pairs_negation, trajectories_tau_airline),
     *(rules_real, corrections_sgd),
+    *logs.READERS,
 ]
 
 
