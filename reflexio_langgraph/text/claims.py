@@ -16,12 +16,18 @@ from reflexio_langgraph.text.terms import fold, tokens
 
 Terms = frozenset[str]
 
-# A condition stays with the clause that it qualifies.
+# A condition stays with the clause that it qualifies, whether it follows or leads in.
 _CLAUSE_END = re.compile(
     r"(?:[.,;:!?]+(?:\s+|$)|\s[-–—]+\s|[\n()—。，])"
     r"(?!(?:unless|except|only|if|when|then|but only)\b)"
     r"|\s(?=(?:but(?! only)|because|since|so that)\s)",
     re.IGNORECASE,
+)
+_LEAD_IN = re.compile(r"(?i)((?:^|[.!?] +)(?:\w+, )?(?:for|when|whenever|if) [^.,;:!?]+),")
+# A sentence that only says what the one before is good for. It has no number, name or limit.
+_PURPOSE = re.compile(
+    r"(?<=[.!?]) +(?:This|It|That) (?:is to|is a|(?:will )?(?:help|ensure)s?) "
+    r"(?![^.]*\b(?:only|unless|except|until|but)\b)[a-z ,'-]+(?:\.|$)"
 )
 _COMPLAINT = re.compile(
     r"\s*(?:why (?:did|do|would) you|you (?:\w+(?<!e)ed|gave|put|sent|wrote|keep))\b", re.IGNORECASE
@@ -65,7 +71,7 @@ def claims(text: str) -> Claims:
     text = lexicon.plainly(text.lower() if text.isupper() and " " in text else text)
     words: list[Word] = []
     found: list[Claim] = []
-    for clause in _CLAUSE_END.split(text):
+    for clause in _CLAUSE_END.split(_LEAD_IN.sub(r"\1", _PURPOSE.sub("", text))):
         said = list(_words(clause))
         words += said
         if not _COMPLAINT.match(clause):  # "You booked the window" describes the mistake.
@@ -73,6 +79,16 @@ def claims(text: str) -> Claims:
     terms = frozenset().union(*(claim.terms for claim in found))
     values = frozenset(word.term for word in words if word.is_value) & terms
     return Claims(tuple(words), tuple(found), terms, values)
+
+
+def amounts(text: str) -> set[tuple[str, str]]:
+    """Each number with its unit: the currency before it, or else the word after it."""
+    said = ("", *claims(text).sequence, "")
+    return {
+        (term, before if before in lexicon.CURRENCIES else after)
+        for before, term, after in zip(said, said[1:], said[2:], strict=False)
+        if is_number(term)
+    }
 
 
 def is_number(term: str) -> bool:

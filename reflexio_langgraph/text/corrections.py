@@ -36,7 +36,7 @@ _FIRST_PERSON = word_set("i im ive me my mine we weve us our ours")
 _VALUE = re.compile(r"""(?<!\w)["'`]\w|[:=] ?\w|\bbe \w+\W*$""")
 _RULE = re.compile(
     r"(?:^|[,.;:!–—-] |\b(?:please|and|but|should|must|you to"
-    r"|sure (?:that )?you|(?:sure|remember) to) )"
+    r"|(?:en)?sure (?:that )?you|(?:sure|remember) to) )"
     r"(?:always|never) "
     r"(?!mind|again|heard|been|seen|knew|had|thought|got|(?:an?|the|\w+(?:ing|[^e]ed|[^s]s))\b)"
     r"\w+ \w|\b(?:i|we) (?:always|never) (?:want|prefer|need|use)\b"

@@ -68,6 +68,9 @@ ACTIVITIES = LIGHT | _terms("""
     calculate format up out choose deal reply organise provision
 """)
 """What is being done in a situation, where it hardly narrows the situation."""
+CURRENCIES = _terms("dollar euro pound")
+UPDATING = _terms("change update raise lower new policy rule limit threshold minimum up down")
+"""All that "the limit has changed to 50" says besides its number."""
 ABOVE = _terms("over above longer later higher larger bigger")
 BELOW = _terms("under below shorter earlier lower smaller fewer")
 ORDERS = {"before": "time", "then": "time", "after": "time", "to": "way", "into": "way"}

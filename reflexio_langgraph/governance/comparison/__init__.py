@@ -1,6 +1,11 @@
 """Whether two lessons are the same, in conflict or distinct."""
 
-from reflexio_langgraph.governance.comparison.advice import Stance, is_incompatible, stance
+from reflexio_langgraph.governance.comparison.advice import (
+    Stance,
+    is_incompatible,
+    stance,
+    updates_an_amount,
+)
 from reflexio_langgraph.governance.comparison.comparer import (
     Comparer,
     Relation,
@@ -11,5 +16,5 @@ from reflexio_langgraph.governance.comparison.judge import Opinion, ask_judge, q
 
 __all__ = [
     "Comparer", "Opinion", "Relation", "Similarity", "Stance", "ask_judge", "can_merge",
-    "is_incompatible", "quoted", "stance",
+    "is_incompatible", "quoted", "stance", "updates_an_amount",
 ]  # fmt: skip

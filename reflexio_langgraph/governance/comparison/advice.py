@@ -4,13 +4,14 @@
 """
 
 from enum import Enum, auto
-from itertools import product
+from itertools import pairwise, product
 
 from reflexio_langgraph.text import lexicon
 from reflexio_langgraph.text.claims import (
     Claim,
     Claims,
     Terms,
+    amounts,
     are_reversed,
     claims,
     is_number,
@@ -133,6 +134,15 @@ def replaces_a_part(new: str, old: str) -> bool:
     )
 
 
+def updates_an_amount(new: str, old: str, acted_on: str) -> bool:
+    """Whether it only gives a new figure for the one amount of `old` that a reply has just used."""
+    if len(amounts(new)) != 1 or len(amounts(old)) != 1:
+        return False
+    [(number, unit)], [before] = amounts(new), amounts(old)
+    is_bare = claims(new).terms - claims(old).terms - lexicon.UPDATING == {number}
+    return is_bare and before[1] == unit and before in amounts(acted_on)
+
+
 def _holds_the_main_point(text: Claims, chosen: list[Claim], given: Terms) -> bool:
     """Whether the chosen claims include the text's first point, or its longest."""
     points = [claim for claim in text.each if claim.terms - given]
@@ -194,15 +204,20 @@ def _swaps_a_value(a: Claims, x: Claim, b: Claims, y: Claim, given: Terms) -> bo
         if are_numbers or (are_choices and not _is_additive(a, b)):
             rest = only_x - given - {p}, only_y - given - {q}
             is_parallel = len(rest[0] | rest[1]) <= (not are_names or len(x.terms & y.terms) > 1)
-            if is_parallel and _link(a, p) == _link(b, q):
+            is_exception = _qualifies(a, rest[0], y.terms) or _qualifies(b, rest[1], x.terms)
+            if is_parallel and not is_exception and _link(a, p) == _link(b, q):
                 return True
     return False
 
 
+def _qualifies(text: Claims, extra: Terms, shared: Terms) -> bool:
+    """Whether an extra word narrows a shared one, as "draft" does in "send draft invoices"."""
+    return any(one in extra and other in shared for one, other in pairwise(text.sequence[1:]))
+
+
 def _link(text: Claims, term: str) -> bool:
     """Whether a value is who or where something goes "to", and so not what it goes "as"."""
-    pairs = zip(text.sequence, text.sequence[1:], strict=False)
-    return not is_number(term) and ("to", term) in pairs
+    return not is_number(term) and ("to", term) in pairwise(text.sequence)
 
 
 def _is_additive(*texts: Claims) -> bool:

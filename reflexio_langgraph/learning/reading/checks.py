@@ -66,7 +66,8 @@ class Check:
             reading.corrections.append(turn.place)
         if isinstance(entry, NoLesson):
             return
-        withdrawn, taught = list(self._withdrawn(entry, turn)), list(self._taught(entry, turn))
+        withdrawn = list(self._withdrawn(entry, turn))
+        taught = list(self._taught(entry, turn, reading))
         reading.items += withdrawn
         for item in taught:
             if not any(is_quoted(item.draft.do, each.draft.do) for each in reading.taught()):
@@ -82,12 +83,15 @@ class Check:
             if lesson and _holds(turn, order, entry) and self._may_mean(order, lesson):
                 yield Withdrawn(lesson.id)
 
-    def _taught(self, entry: Teaching | Forgetting, turn: Turn) -> Iterator[Taught]:
+    def _taught(
+        self, entry: Teaching | Forgetting, turn: Turn, reading: Reading
+    ) -> Iterator[Taught]:
         ids = {key: lesson.id for key, lesson in self.saved.items()}
         for found in (self._requoted(each, turn) for each in entry.lessons):
             if _holds(turn, found.quote, entry) and (draft := self._draft(found, turn)):
                 decided = Decided(ids.get(found.repeats or ""), ids.get(found.replaces or ""))
-                yield Taught(draft, decided)
+                updated = self.conversation.updated_by(self.ctx, reading, turn, found.quote)
+                yield Taught(draft, decided if decided.replaces else updated or decided)
 
     def _draft(self, found: Found, turn: Turn) -> Draft | None:
         """In the model's words if they are founded on the user's, and else in the user's own."""

@@ -21,6 +21,7 @@ from reflexio_langgraph.learning.reading.passages import (
     passages,
 )
 from reflexio_langgraph.learning.reading.turns import (
+    CANDIDATES,
     Conversation,
     Reading,
     Taught,
@@ -45,15 +46,17 @@ from reflexio_langgraph.text.terms import terms
 from reflexio_langgraph.text.tool_errors import without_output
 
 WORDING_CHARS = 400
-CANDIDATES = 16
 
 
 def read(ctx: Context, conversation: Conversation, so_far: Reading | None = None) -> Reading:
     reading = so_far or Reading()
     for turn, rate in _readable(ctx, conversation):
         withdrawn, said = _withdrawal(ctx, conversation, reading, turn, rate)
-        drafts = list(_drafts(ctx, conversation, turn, said, rate))
-        reading.items += [*(Withdrawn(each.id) for each in withdrawn), *map(Taught, drafts)]
+        update = conversation.updated_by(ctx, reading, turn, said)
+        rest = Turn(turn.place, said, corrects=turn.corrects or update is not None)
+        drafts = list(_drafts(ctx, conversation, rest, rate))
+        reading.items += [Withdrawn(each.id) for each in withdrawn]
+        reading.items += [Taught(each, update) for each in drafts]
         if rate(turn.said).corrects or any(draft.kind == "correction" for draft in drafts):
             reading.corrections.append(turn.place)
     return reading
@@ -115,7 +118,7 @@ def _meant_by(
     last = "".join(each.said for each in conversation.before(turn, 1))
     known = conversation.known(ctx, so_far, [order if subject else last], CANDIDATES)
     if not subject:
-        return [each for each in known if any(is_quoted(q, last) for q in _quotes(each, so_far))]
+        return [each for each in known if any(is_quoted(q, last) for q in _quotes(each))]
     shared = [len(subject & terms(each.do)) for each in known]
     most = max(shared, default=0)
     best = [each for each, count in zip(known, shared, strict=True) if count == most]
@@ -123,15 +126,12 @@ def _meant_by(
     return best if most == len(subject) or (2 * most >= len(subject) and len(best) == 1) else []
 
 
-def _quotes(lesson: Lesson, so_far: Reading) -> list[str]:
-    unsaved = (each.draft.quote for each in so_far.taught() if each.id == lesson.id)
-    return [lesson.do, *unsaved, *(each.quote for each in lesson.evidence)]
+def _quotes(lesson: Lesson) -> list[str]:
+    return [lesson.do, *(each.quote for each in lesson.evidence)]
 
 
-def _drafts(
-    ctx: Context, conversation: Conversation, turn: Turn, said: str, rate: Rate
-) -> Iterator[Draft]:
-    reply = conversation.reply_before(turn)
+def _drafts(ctx: Context, conversation: Conversation, turn: Turn, rate: Rate) -> Iterator[Draft]:
+    said, reply = turn.said, conversation.reply_before(turn)
     for text in passages(said, rate, reply, with_a_failure=turn.corrects):
         request = conversation.request_behind(turn)
         label = rate(text).lasting_label

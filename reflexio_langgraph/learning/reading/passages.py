@@ -31,8 +31,8 @@ Span = tuple[int, int]
 # The bars were set by benchmarks/extraction.py.
 CERTAIN = 0.95
 SURE = 0.85
-PROBABLE = 0.7
 LIKELY = 0.5
+ARGUABLE = 0.4
 PLAUSIBLE = 0.3
 """Enough for a short reaction, and for a sentence once its whole turn has passed."""
 POSSIBLE = 0.1
@@ -149,8 +149,8 @@ def _spans(said: str, rate: Rate) -> list[Span]:
     found = sentence_spans(said)[:SENTENCES]
     texts = [said[start:end] for start, end in found]
     is_short = len(found) <= FEW_SENTENCES
-    # Among many sentences one looks like a lesson by chance, so each must then pass on its own.
-    bar = PLAUSIBLE if is_short else PROBABLE
+    # Among many sentences one looks like a lesson by chance, so each must then score higher.
+    bar = PLAUSIBLE if is_short else ARGUABLE
     groups: list[list[int]] = []
     for at, text in enumerate(texts):
         is_lesson = rate(text).lasting >= (POSSIBLE if _has_a_lessons_form(text) else bar)

@@ -8,14 +8,19 @@ from typing import NamedTuple, Self
 
 from reflexio_langgraph.context import Context
 from reflexio_langgraph.governance import Decided, related
+from reflexio_langgraph.governance.comparison import updates_an_amount
 from reflexio_langgraph.messages.tasks import task_at
-from reflexio_langgraph.records import Draft, Lesson, Remark, Run, Source, new_id
+from reflexio_langgraph.records import Draft, Evidence, Lesson, Remark, Run, Source, new_id
+from reflexio_langgraph.text.attributes import announces_a_change
+from reflexio_langgraph.text.claims import amounts
 from reflexio_langgraph.text.dates import with_dates
 from reflexio_langgraph.text.names import is_software
 from reflexio_langgraph.text.own_words import own_words
 
 EVERY_REQUEST = "Any request"
 """The situation of a standing lesson."""
+CANDIDATES = 16
+"""How many lessons are compared with an order to forget or change one."""
 # We do not know the user's time zone, so a day is over once it is over everywhere.
 _END_OF_DAY = timedelta(hours=36)
 
@@ -37,6 +42,13 @@ class Taught:
     decided: Decided | None = None
     id: str = field(default_factory=new_id)
     """The id that it will have if it is new, so that a later turn can take it back."""
+
+    @property
+    def lesson(self) -> Lesson:
+        """How it looks to later turns, before it is saved."""
+        evidence = Evidence(source=self.draft.source, quote=self.draft.quote)
+        fields = self.draft.model_dump(exclude={"quote", "turn"})
+        return Lesson(id=self.id, evidence=(evidence,), **fields)
 
 
 class Withdrawn(NamedTuple):
@@ -144,11 +156,17 @@ class Conversation:
         stored = {
             each.id: each for _, each in ranks if each.id not in gone and each.is_users_to_change
         }
-        fresh = [
-            Lesson(id=item.id, **item.draft.model_dump(exclude={"quote", "turn"}))
-            for item in so_far.taught()[-limit:]
-        ]
+        fresh = [item.lesson for item in so_far.taught()[-limit:]]
         return [*list(stored.values())[:limit], *fresh]
+
+    def updated_by(self, ctx: Context, so_far: Reading, turn: Turn, quote: str) -> Decided | None:
+        """The lesson that "the limit is 50 now" changes: the one whose figure the agent used."""
+        reply = self.reply_before(turn)
+        if not reply or not announces_a_change(quote) or not amounts(quote):
+            return None
+        known = self.known(ctx, so_far, [self.request_behind(turn), reply], CANDIDATES)
+        meant = [each for each in known if updates_an_amount(quote, each.do, reply)]
+        return Decided(replaces=meant[0].id) if len(meant) == 1 else None
 
 
 def _own_turns(run: Run) -> list[Turn]:

@@ -11,6 +11,7 @@ from reflexio_langgraph.testing import HashEmbeddings
 
 FLIGHT = "Book me a flight to Oslo"
 RULE = "No, always book refundable fares."
+ASKS = "That fare is over €400, so I will ask you first."
 
 
 @pytest.fixture
@@ -135,6 +136,50 @@ def test_forgetting_removes_that_lesson_and_becomes_none(memory, order, left):
 
 def test_forget_that_takes_back_the_turn_before(memory):
     assert tell(memory, FLIGHT, RULE, "actually, forget that") == []
+
+
+@pytest.mark.parametrize(
+    ("reply", "said", "is_replaced"),
+    [
+        (ASKS, "No, the limit is €650 now.", True),
+        (ASKS, "We changed it, always use €650.", True),
+        (ASKS, "Our hotel limit is €90 now.", False),
+        (ASKS, "No, the limit is 3 stops now.", False),
+        ("Booked, with a hotel at €90.", "No, the limit is €80 now.", False),
+    ],
+)
+def test_a_new_figure_replaces_only_the_one_just_acted_on(memory, reply, said, is_replaced):
+    old = "Always ask me before you book a fare over €400."
+    tell(memory, FLIGHT, old)
+
+    memory.publish(
+        [("user", "Fly me to Rome"), ("assistant", reply), ("user", said)], user_id="ann"
+    )
+
+    assert (old not in [each.do for each in memory.lessons(user_id="ann")]) == is_replaced
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "is_replaced"),
+    [
+        (
+            "Always start ticket titles with 'OPS'. This helps us to find them, and is quick.",
+            "From now on, start ticket titles with 'SRE'.",
+            True,
+        ),
+        ("Always send invoices as PDF.", "Always send draft invoices as Word.", False),
+        (
+            "For bugs, always start the branch with 'fix'.",
+            "For features, always start the branch with 'feat'.",
+            False,
+        ),
+    ],
+)
+def test_a_rule_gives_way_to_another_value_and_not_to_an_exception(memory, old, new, is_replaced):
+    tell(memory, old)
+
+    assert tell(memory, new) == ([new] if is_replaced else sorted([old, new]))
+    assert memory.review.conflicts() == []
 
 
 def test_a_user_cannot_take_back_an_operators_rule(memory):
