@@ -32,6 +32,7 @@ _PURPOSE = re.compile(
 _COMPLAINT = re.compile(
     r"\s*(?:why (?:did|do|would) you|you (?:\w+(?<!e)ed|gave|put|sent|wrote|keep))\b", re.IGNORECASE
 )
+_DIGITS = re.compile(r"\b\d(?:[\d.,:]*\d)?")
 _MEASURE = re.compile(r"(\d[\d.,:]*?)(?::00)?(?:st|nd|rd|th|([a-z]{1,4}))?")
 
 
@@ -89,6 +90,11 @@ def amounts(text: str) -> set[tuple[str, str]]:
         for before, term, after in zip(said, said[1:], said[2:], strict=False)
         if is_number(term)
     }
+
+
+def with_number(text: str, old: str, new: str) -> str:
+    """The text with one number, as `amounts` spells it, changed to another."""
+    return _DIGITS.sub(lambda found: new if found[0].replace(",", "") == old else found[0], text)
 
 
 def is_number(term: str) -> bool:

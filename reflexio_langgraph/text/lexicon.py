@@ -69,7 +69,8 @@ ACTIVITIES = LIGHT | _terms("""
 """)
 """What is being done in a situation, where it hardly narrows the situation."""
 CURRENCIES = _terms("dollar euro pound")
-UPDATING = _terms("change update raise lower new policy rule limit threshold minimum up down")
+LIMITS = word_set("limit cap threshold minimum maximum policy rule")
+UPDATING = _terms("change update raise lower new up down") | frozenset(map(term, LIMITS))
 """All that "the limit has changed to 50" says besides its number."""
 ABOVE = _terms("over above longer later higher larger bigger")
 BELOW = _terms("under below shorter earlier lower smaller fewer")

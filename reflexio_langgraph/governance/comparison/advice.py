@@ -139,8 +139,13 @@ def updates_an_amount(new: str, old: str, acted_on: str) -> bool:
     if len(amounts(new)) != 1 or len(amounts(old)) != 1:
         return False
     [(number, unit)], [before] = amounts(new), amounts(old)
-    is_bare = claims(new).terms - claims(old).terms - lexicon.UPDATING == {number}
-    return is_bare and before[1] == unit and before in amounts(acted_on)
+    said = claims(new)
+    is_bare = (
+        said.terms - claims(old).terms - lexicon.UPDATING == {number} and number in said.wanted
+    )
+    # "Actually, make it 50" is about the task in hand.
+    names_a_limit = any(word.text in lexicon.LIMITS for word in said.words)
+    return is_bare and names_a_limit and before[1] == unit and before in amounts(acted_on)
 
 
 def _holds_the_main_point(text: Claims, chosen: list[Claim], given: Terms) -> bool:

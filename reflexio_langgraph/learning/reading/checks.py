@@ -33,7 +33,7 @@ from reflexio_langgraph.text.dates import is_about_tomorrow, spelled
 from reflexio_langgraph.text.grounding import addresses, is_quoted, unsaid
 from reflexio_langgraph.text.own_words import is_acknowledgement, prose
 from reflexio_langgraph.text.requests import is_question
-from reflexio_langgraph.text.sentences import sentences
+from reflexio_langgraph.text.sentences import sentences, statements
 from reflexio_langgraph.text.terms import terms
 
 LONG_QUOTE_TERMS, LONG_FACT_TERMS = 6, 4  # A rule is often implied, and a fact seldom.
@@ -70,7 +70,7 @@ class Check:
         taught = list(self._taught(entry, turn, reading))
         reading.items += withdrawn
         for item in taught:
-            if not any(is_quoted(item.draft.do, each.draft.do) for each in reading.taught()):
+            if not any(_overlaps(item.draft, each.draft) for each in reading.taught()):
                 reading.items.append(item)
         if (entry.lessons or entry.withdraw) and not (withdrawn or taught):
             # The model found that the turn matters, and could not say how.
@@ -84,35 +84,40 @@ class Check:
                 yield Withdrawn(lesson.id)
 
     def _taught(
-        self, entry: Teaching | Forgetting, turn: Turn, reading: Reading
+        self, entry: Teaching | Forgetting, turn: Turn, so_far: Reading
     ) -> Iterator[Taught]:
         ids = {key: lesson.id for key, lesson in self.saved.items()}
         for found in (self._requoted(each, turn) for each in entry.lessons):
-            if _holds(turn, found.quote, entry) and (draft := self._draft(found, turn)):
-                decided = Decided(ids.get(found.repeats or ""), ids.get(found.replaces or ""))
-                updated = self.conversation.updated_by(self.ctx, reading, turn, found.quote)
-                yield Taught(draft, decided if decided.replaces else updated or decided)
+            if not _holds(turn, found.quote, entry) or _narrates(found):
+                continue
+            decided = Decided(ids.get(found.repeats or ""), ids.get(found.replaces or ""))
+            update = self.conversation.update(self.ctx, so_far, turn, found.quote)
+            if update and not decided.replaces:
+                yield update
+            else:
+                yield from (Taught(draft, decided) for draft in self._drafts(found, turn))
 
-    def _draft(self, found: Found, turn: Turn) -> Draft | None:
+    def _drafts(self, found: Found, turn: Turn) -> Iterator[Draft]:
         """In the model's words if they are founded on the user's, and else in the user's own."""
-        if _narrates(found):
-            return None
         until = _day(found.until)
         if until is None and found.kind == "fact" and is_about_tomorrow(found.lesson):
             until = self.conversation.today + timedelta(1)
-        is_founded = self._is_founded(found, until)
-        if not is_founded and not _can_stand_in(found.quote):
-            return None
-        return self.conversation.draft(
-            turn,
-            (found.lesson if is_founded else found.quote).strip(),
-            quote=found.quote.strip(),
-            is_fact=not _is_a_rule(found),
-            standing=found.kind == "standing",
-            when=phrase(found.when),
-            wordings=[phrase(example) for example in found.examples[:EXAMPLES]],
-            until=until,
-        )
+        quote = found.quote.strip()
+        if self._is_founded(found, until):
+            texts = {found.lesson.strip(): quote}
+        else:
+            texts = {each: each for each in statements(quote) if _can_stand_in(quote)}
+        for text, said in texts.items():
+            yield self.conversation.draft(
+                turn,
+                text,
+                quote=said,
+                is_fact=not _is_a_rule(found),
+                standing=found.kind == "standing",
+                when=phrase(found.when),
+                wordings=[phrase(example) for example in found.examples[:EXAMPLES]],
+                until=until,
+            )
 
     def _is_founded(self, found: Found, until: date | None) -> bool:
         """Whether its names and numbers were said, its addresses by the user, and its point too."""
@@ -147,11 +152,20 @@ class Check:
         return any(is_quoted(each.do, text) for each in self.saved.values())
 
     def _may_mean(self, order: str, lesson: Lesson) -> bool:
-        """Asked to forget what it never learned, a small model picks some other lesson."""
+        """A small model may pick the wrong lesson, above all if the right one is not there."""
         subject, said = subject_of(order), f"{lesson.when}. {lesson.do}"
         if not subject or subject == terms(order):  # "Forget that", or not in English.
             return True
-        return bool(subject & terms(said)) or Similarity(self.ctx)(order, said) >= SAME_SUBJECT
+        if subject & terms(said):
+            return True
+        is_about_another = any(subject & terms(each.do) for each in self.saved.values())
+        return not is_about_another and Similarity(self.ctx)(order, said) >= SAME_SUBJECT
+
+
+def _overlaps(new: Draft, earlier: Draft) -> bool:
+    """Whether it is a part of the earlier, or a longer quote of the same turn that holds it."""
+    is_requoted = new.turn == earlier.turn and not (new.reworded or earlier.reworded)
+    return is_quoted(new.do, earlier.do) or (is_requoted and is_quoted(earlier.do, new.do))
 
 
 def _narrates(found: Found) -> bool:

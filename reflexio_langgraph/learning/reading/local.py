@@ -52,12 +52,11 @@ def read(ctx: Context, conversation: Conversation, so_far: Reading | None = None
     reading = so_far or Reading()
     for turn, rate in _readable(ctx, conversation):
         withdrawn, said = _withdrawal(ctx, conversation, reading, turn, rate)
-        update = conversation.updated_by(ctx, reading, turn, said)
-        rest = Turn(turn.place, said, corrects=turn.corrects or update is not None)
-        drafts = list(_drafts(ctx, conversation, rest, rate))
-        reading.items += [Withdrawn(each.id) for each in withdrawn]
-        reading.items += [Taught(each, update) for each in drafts]
-        if rate(turn.said).corrects or any(draft.kind == "correction" for draft in drafts):
+        update = conversation.update(ctx, reading, turn, said)
+        drafts = _drafts(ctx, conversation, turn._replace(said=said), rate)
+        taught = [update] if update else list(map(Taught, drafts))
+        reading.items += [*(Withdrawn(each.id) for each in withdrawn), *taught]
+        if rate(turn.said).corrects or any(each.draft.kind == "correction" for each in taught):
             reading.corrections.append(turn.place)
     return reading
 

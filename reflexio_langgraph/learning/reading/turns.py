@@ -12,10 +12,11 @@ from reflexio_langgraph.governance.comparison import updates_an_amount
 from reflexio_langgraph.messages.tasks import task_at
 from reflexio_langgraph.records import Draft, Evidence, Lesson, Remark, Run, Source, new_id
 from reflexio_langgraph.text.attributes import announces_a_change
-from reflexio_langgraph.text.claims import amounts
+from reflexio_langgraph.text.claims import amounts, with_number
 from reflexio_langgraph.text.dates import with_dates
 from reflexio_langgraph.text.names import is_software
 from reflexio_langgraph.text.own_words import own_words
+from reflexio_langgraph.text.requests import is_question
 
 EVERY_REQUEST = "Any request"
 """The situation of a standing lesson."""
@@ -159,14 +160,27 @@ class Conversation:
         fresh = [item.lesson for item in so_far.taught()[-limit:]]
         return [*list(stored.values())[:limit], *fresh]
 
-    def updated_by(self, ctx: Context, so_far: Reading, turn: Turn, quote: str) -> Decided | None:
-        """The lesson that "the limit is 50 now" changes: the one whose figure the agent used."""
+    def update(self, ctx: Context, so_far: Reading, turn: Turn, quote: str) -> Taught | None:
+        """For "the limit is 50 now", the lesson whose figure the agent just used, with the new."""
         reply = self.reply_before(turn)
-        if not reply or not announces_a_change(quote) or not amounts(quote):
+        if (
+            not reply
+            or is_question(turn.said)
+            or not (announces_a_change(quote) and amounts(quote))
+        ):
             return None
         known = self.known(ctx, so_far, [self.request_behind(turn), reply], CANDIDATES)
         meant = [each for each in known if updates_an_amount(quote, each.do, reply)]
-        return Decided(replaces=meant[0].id) if len(meant) == 1 else None
+        if len(meant) != 1:
+            return None
+        [old], [(before, _)], [(after, _)] = meant, amounts(meant[0].do), amounts(quote)
+        do, when = (with_number(text, before, after) for text in (old.do, old.when))
+        kept = old.model_dump(include={"kind", "wordings", "standing", "expires_at"})
+        place = turn.place if turn.place < len(self.run.messages) else None
+        draft = Draft(
+            when=when, do=do, source=self.source, reworded=True, quote=quote, turn=place, **kept
+        )
+        return Taught(draft, Decided(replaces=old.id)) if do != old.do else None
 
 
 def _own_turns(run: Run) -> list[Turn]:

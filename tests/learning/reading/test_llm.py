@@ -209,6 +209,30 @@ def test_what_the_user_says_that_they_do_is_no_such_report(read):
     assert lesson.do == "The user provides day care."
 
 
+def test_a_list_that_the_model_words_vaguely_is_kept_item_by_item(read):
+    items = "insure each crate, label both ends, and copy the broker on shipments"
+    vague = [found(quote, "The user has requirements.") for quote in (f"Rules: {items}", items)]
+
+    lessons = read([*TURNS, ("user", f"Rules: {items}")], entry(2, "general_rule", *vague))
+
+    assert sorted(each.do for each in lessons) == [
+        "copy the broker on shipments",
+        "insure each crate",
+        "label both ends",
+    ]
+
+
+def test_a_withdrawal_that_names_one_lesson_cannot_take_its_neighbour(read):
+    rules = ["Ship crates by sea.", "Insure each pallet."]
+    read([("user", " ".join(rules))], entry(1, "general_rule", *(found(r, r) for r in rules)))
+    order = "forget what I said about pallet insurance"
+    both = [{"quote": order, "id": key} for key in ("L1", "L2")]
+
+    left = read([("user", order)], entry(1, "forget") | {"withdraw": both})
+
+    assert [each.do for each in left] == ["Ship crates by sea."]
+
+
 def test_forgetting_one_thing_cannot_withdraw_another(read):
     read(SAID, entry(2, "general_rule", BY_SEA))
     order = "forget what I said about emojis"

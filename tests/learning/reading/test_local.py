@@ -142,7 +142,10 @@ def test_forget_that_takes_back_the_turn_before(memory):
     ("reply", "said", "is_replaced"),
     [
         (ASKS, "No, the limit is €650 now.", True),
-        (ASKS, "We changed it, always use €650.", True),
+        (ASKS, "we changed the cap to 650 euros", True),
+        (ASKS, "Actually, make it €350.", False),
+        (ASKS, "Is the limit €650 now?", False),
+        (ASKS, "The limit is not €650 any more.", False),
         (ASKS, "Our hotel limit is €90 now.", False),
         (ASKS, "No, the limit is 3 stops now.", False),
         ("Booked, with a hotel at €90.", "No, the limit is €80 now.", False),
@@ -156,7 +159,8 @@ def test_a_new_figure_replaces_only_the_one_just_acted_on(memory, reply, said, i
         [("user", "Fly me to Rome"), ("assistant", reply), ("user", said)], user_id="ann"
     )
 
-    assert (old not in [each.do for each in memory.lessons(user_id="ann")]) == is_replaced
+    now_held = [each.do for each in memory.lessons(user_id="ann")]
+    assert now_held == [old.replace("400", "650")] if is_replaced else old in now_held
 
 
 @pytest.mark.parametrize(
