@@ -16,23 +16,23 @@ from reflexio_langgraph.text.terms import fold, tokens
 
 Terms = frozenset[str]
 
-# A condition stays with the clause that it qualifies, whether it follows or leads in.
+# A condition stays with the clause that it qualifies.
 _CLAUSE_END = re.compile(
     r"(?:[.,;:!?]+(?:\s+|$)|\s[-–—]+\s|[\n()—。，])"
     r"(?!(?:unless|except|only|if|when|then|but only)\b)"
     r"|\s(?=(?:but(?! only)|because|since|so that)\s)",
     re.IGNORECASE,
 )
-_LEAD_IN = re.compile(r"(?i)((?:^|[.!?] +)(?:\w+, )?(?:for|when|whenever|if) [^.,;:!?]+),")
-# A sentence that only says what the one before is good for. It has no number, name or limit.
+_LEAD_IN = re.compile(r"(?:^|[.!?] +)(?:\w+, )?(?:for|when|whenever|if) ([^.,;:!?]+),", re.I)
+# A sentence that only says what the one before is good for. It has no number, name or condition.
 _PURPOSE = re.compile(
-    r"(?<=[.!?]) +(?:This|It|That) (?:is to|is a|(?:will )?(?:help|ensure)s?) "
-    r"(?![^.]*\b(?:only|unless|except|until|but)\b)[a-z ,'-]+(?:\.|$)"
+    r"(?<=[.!?]) +(?:This|It|That) (?:is to|(?:will )?(?:help|ensure)s?) "
+    r"(?![^.]*\b(?:only|unless|except|until|but|for|when|if|in|on)\b)[a-z ,'-]+(?:\.|$)"
 )
 _COMPLAINT = re.compile(
     r"\s*(?:why (?:did|do|would) you|you (?:\w+(?<!e)ed|gave|put|sent|wrote|keep))\b", re.IGNORECASE
 )
-_DIGITS = re.compile(r"\b\d(?:[\d.,:]*\d)?")
+_DIGITS = re.compile(r"\b\d(?:[\d.,:]*\d)?\w*")
 _MEASURE = re.compile(r"(\d[\d.,:]*?)(?::00)?(?:st|nd|rd|th|([a-z]{1,4}))?")
 
 
@@ -54,6 +54,8 @@ class Claims:
     each: tuple[Claim, ...]
     terms: Terms
     values: Terms
+    condition: Terms
+    """The terms of a lead-in, such as "For Acme," or "When I travel,"."""
 
     @property
     def sequence(self) -> tuple[str, ...]:
@@ -72,14 +74,15 @@ def claims(text: str) -> Claims:
     text = lexicon.plainly(text.lower() if text.isupper() and " " in text else text)
     words: list[Word] = []
     found: list[Claim] = []
-    for clause in _CLAUSE_END.split(_LEAD_IN.sub(r"\1", _PURPOSE.sub("", text))):
+    for clause in _CLAUSE_END.split(_PURPOSE.sub("", text)):
         said = list(_words(clause))
         words += said
         if not _COMPLAINT.match(clause):  # "You booked the window" describes the mistake.
             found += _claims(said)
     terms = frozenset().union(*(claim.terms for claim in found))
     values = frozenset(word.term for word in words if word.is_value) & terms
-    return Claims(tuple(words), tuple(found), terms, values)
+    condition = terms & {word.term for word in _words(" ".join(_LEAD_IN.findall(text)))}
+    return Claims(tuple(words), tuple(found), terms, values, condition)
 
 
 def amounts(text: str) -> set[tuple[str, str]]:
@@ -93,7 +96,7 @@ def amounts(text: str) -> set[tuple[str, str]]:
 
 
 def with_number(text: str, old: str, new: str) -> str:
-    """The text with one number, as `amounts` spells it, changed to another."""
+    """The text with one number, as `amounts` spells it, changed to another. Not one like 5k."""
     return _DIGITS.sub(lambda found: new if found[0].replace(",", "") == old else found[0], text)
 
 

@@ -69,9 +69,11 @@ ACTIVITIES = LIGHT | _terms("""
 """)
 """What is being done in a situation, where it hardly narrows the situation."""
 CURRENCIES = _terms("dollar euro pound")
-LIMITS = word_set("limit cap threshold minimum maximum policy rule")
-UPDATING = _terms("change update raise lower new up down") | frozenset(map(term, LIMITS))
-"""All that "the limit has changed to 50" says besides its number."""
+LIMITS = word_set("limit cap threshold")
+UPDATING = LIMITS | word_set("""
+    the my our new policy rule we is has have been changed updated raised lowered to now no actually
+""")
+"""All that "the limit has changed to 50" may say besides its figure and its subject."""
 ABOVE = _terms("over above longer later higher larger bigger")
 BELOW = _terms("under below shorter earlier lower smaller fewer")
 ORDERS = {"before": "time", "then": "time", "after": "time", "to": "way", "into": "way"}

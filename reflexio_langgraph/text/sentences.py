@@ -19,7 +19,13 @@ _BREAK = re.compile(
 )
 
 _COMMA = re.compile(r"[,;:] +| +[-–—]+ +")
-_LIST = re.compile(r"[^:,`]{1,40}: +(?P<items>[^:`]+, [^:`]+, [^:`]+)")
+# Only under a bare label do items stand alone: "never do these:" and "for Acme:" govern theirs.
+_LIST = re.compile(
+    r"(?:(?:a few|some|more|other|ok|but|about|my|two|three|four|five|\d) )*"
+    r"(?:(?:thing|rule|note|point|preference)s|feedback|me|but|also|remember): +"
+    r"(?P<items>[^:`]+, [^:`]+, [^:`]+)",
+    re.IGNORECASE,
+)
 _SELF = re.compile(r"(?:\w+\W+){0,2}?(?:I|my)\b", re.IGNORECASE)
 _ABOUT_SELF = re.compile(
     r"""

@@ -50,7 +50,9 @@ def stance(new: str, old: str, given: Terms = _NOTHING) -> Stance:
     if max(len(a.each), len(b.each)) <= _SHORT_CLAIMS:
         if _denies(a, b, given) or _denies(b, a, given):
             return Stance.OPPOSED
-        if any(_swaps_a_value(a, x, b, y, given) for x, y in product(a.each, b.each)):
+        is_one_case = a.condition <= b.terms | given and b.condition <= a.terms | given
+        pairs = product(a.each, b.each)
+        if is_one_case and any(_swaps_a_value(a, x, b, y, given) for x, y in pairs):
             return Stance.OTHER_VALUE if len(b.each) == 1 else Stance.OPPOSED
     is_same = covers(new, old, given) or covers(old, new, given)
     return Stance.SAME if is_same else Stance.UNRELATED
@@ -135,17 +137,16 @@ def replaces_a_part(new: str, old: str) -> bool:
 
 
 def updates_an_amount(new: str, old: str, acted_on: str) -> bool:
-    """Whether it only gives a new figure for the one amount of `old` that a reply has just used."""
-    if len(amounts(new)) != 1 or len(amounts(old)) != 1:
+    """Whether it only gives a new figure for the limit in `old`, which a reply has just used."""
+    a, b = claims(new), claims(old)
+    if len(amounts(new)) != 1 or len(amounts(old)) != 1 or "?" in new:
         return False
     [(number, unit)], [before] = amounts(new), amounts(old)
-    said = claims(new)
-    is_bare = (
-        said.terms - claims(old).terms - lexicon.UPDATING == {number} and number in said.wanted
-    )
-    # "Actually, make it 50" is about the task in hand.
-    names_a_limit = any(word.text in lexicon.LIMITS for word in said.words)
-    return is_bare and names_a_limit and before[1] == unit and before in amounts(acted_on)
+    rest = {word.term for word in a.words if word.text not in lexicon.UPDATING} - b.terms
+    # "Actually, make it 50" is about the task in hand, and "my rent is 900" is no limit.
+    names_a_limit = any(word.text in lexicon.LIMITS for word in a.words)
+    is_of_a_limit = names_a_limit and bool(b.terms & (lexicon.ABOVE | lexicon.BELOW))
+    return is_of_a_limit and rest == {number} and before[1] == unit and before in amounts(acted_on)
 
 
 def _holds_the_main_point(text: Claims, chosen: list[Claim], given: Terms) -> bool:
@@ -216,8 +217,10 @@ def _swaps_a_value(a: Claims, x: Claim, b: Claims, y: Claim, given: Terms) -> bo
 
 
 def _qualifies(text: Claims, extra: Terms, shared: Terms) -> bool:
-    """Whether an extra word narrows a shared one, as "draft" does in "send draft invoices"."""
-    return any(one in extra and other in shared for one, other in pairwise(text.sequence[1:]))
+    """Whether an extra word narrows the advice, as "draft" does in "send draft invoices"."""
+    pairs = pairwise(text.sequence[1:])  # The first word is the verb, which narrows nothing.
+    has_a_name = not all(map(is_number, extra & text.values))
+    return has_a_name or any(x in extra and y in shared for x, y in pairs)
 
 
 def _link(text: Claims, term: str) -> bool:

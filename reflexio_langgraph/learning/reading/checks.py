@@ -17,6 +17,7 @@ from reflexio_langgraph.learning.reading.entries import (
     Found,
     NoLesson,
     Teaching,
+    Withdrawal,
 )
 from reflexio_langgraph.learning.reading.turns import (
     Conversation,
@@ -70,7 +71,7 @@ class Check:
         taught = list(self._taught(entry, turn, reading))
         reading.items += withdrawn
         for item in taught:
-            if not any(_overlaps(item.draft, each.draft) for each in reading.taught()):
+            if not _is_covered(item.draft, [each.draft for each in reading.taught()]):
                 reading.items.append(item)
         if (entry.lessons or entry.withdraw) and not (withdrawn or taught):
             # The model found that the turn matters, and could not say how.
@@ -80,7 +81,7 @@ class Check:
     def _withdrawn(self, entry: Teaching | Forgetting, turn: Turn) -> Iterator[Withdrawn]:
         for each in entry.withdraw:
             order, lesson = self._meant(each.quote, turn), self.saved.get(each.id)
-            if lesson and _holds(turn, order, entry) and self._may_mean(order, lesson):
+            if lesson and _holds(turn, order, entry) and self._may_mean(order, each, lesson):
                 yield Withdrawn(lesson.id)
 
     def _taught(
@@ -91,7 +92,7 @@ class Check:
             if not _holds(turn, found.quote, entry) or _narrates(found):
                 continue
             decided = Decided(ids.get(found.repeats or ""), ids.get(found.replaces or ""))
-            update = self.conversation.update(self.ctx, so_far, turn, found.quote)
+            update = self.conversation.update(self.ctx, so_far, turn)
             if update and not decided.replaces:
                 yield update
             else:
@@ -151,27 +152,28 @@ class Check:
     def _is_saved(self, text: str) -> bool:
         return any(is_quoted(each.do, text) for each in self.saved.values())
 
-    def _may_mean(self, order: str, lesson: Lesson) -> bool:
+    def _may_mean(self, order: str, item: Withdrawal, lesson: Lesson) -> bool:
         """A small model may pick the wrong lesson, above all if the right one is not there."""
         subject, said = subject_of(order), f"{lesson.when}. {lesson.do}"
         if not subject or subject == terms(order):  # "Forget that", or not in English.
             return True
         if subject & terms(said):
             return True
-        is_about_another = any(subject & terms(each.do) for each in self.saved.values())
-        return not is_about_another and Similarity(self.ctx)(order, said) >= SAME_SUBJECT
+        # A model that quoted the lesson, and not the user, gets no benefit of the doubt.
+        return not self._is_saved(item.quote) and Similarity(self.ctx)(order, said) >= SAME_SUBJECT
 
 
-def _overlaps(new: Draft, earlier: Draft) -> bool:
-    """Whether it is a part of the earlier, or a longer quote of the same turn that holds it."""
-    is_requoted = new.turn == earlier.turn and not (new.reworded or earlier.reworded)
-    return is_quoted(new.do, earlier.do) or (is_requoted and is_quoted(earlier.do, new.do))
+def _is_covered(new: Draft, earlier: Sequence[Draft]) -> bool:
+    """Whether it is a part of an earlier draft, or only quotes again what several of them do."""
+    quoted = " ".join(each.do for each in earlier if each.turn == new.turn and not each.reworded)
+    is_requoted = bool(quoted) and not new.reworded and terms(new.do) <= terms(quoted)
+    return is_requoted or any(is_quoted(new.do, each.do) for each in earlier)
 
 
 def _narrates(found: Found) -> bool:
-    """Whether it reports the turn itself. After "I provide care", the verb is the user's own."""
+    """Whether it reports the turn itself. "I provide day care" is no report of providing."""
     act = _NARRATION.match(found.lesson)
-    return act is not None and not terms(act["act"]) & terms(found.quote)
+    return act is not None and not (act["act"] == "provides" and "I provide" in found.quote)
 
 
 def _is_a_rule(found: Found) -> bool:

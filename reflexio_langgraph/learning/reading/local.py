@@ -52,7 +52,7 @@ def read(ctx: Context, conversation: Conversation, so_far: Reading | None = None
     reading = so_far or Reading()
     for turn, rate in _readable(ctx, conversation):
         withdrawn, said = _withdrawal(ctx, conversation, reading, turn, rate)
-        update = conversation.update(ctx, reading, turn, said)
+        update = conversation.update(ctx, reading, turn)
         drafts = _drafts(ctx, conversation, turn._replace(said=said), rate)
         taught = [update] if update else list(map(Taught, drafts))
         reading.items += [*(Withdrawn(each.id) for each in withdrawn), *taught]

@@ -16,7 +16,6 @@ from reflexio_langgraph.text.claims import amounts, with_number
 from reflexio_langgraph.text.dates import with_dates
 from reflexio_langgraph.text.names import is_software
 from reflexio_langgraph.text.own_words import own_words
-from reflexio_langgraph.text.requests import is_question
 
 EVERY_REQUEST = "Any request"
 """The situation of a standing lesson."""
@@ -160,14 +159,10 @@ class Conversation:
         fresh = [item.lesson for item in so_far.taught()[-limit:]]
         return [*list(stored.values())[:limit], *fresh]
 
-    def update(self, ctx: Context, so_far: Reading, turn: Turn, quote: str) -> Taught | None:
+    def update(self, ctx: Context, so_far: Reading, turn: Turn) -> Taught | None:
         """For "the limit is 50 now", the lesson whose figure the agent just used, with the new."""
-        reply = self.reply_before(turn)
-        if (
-            not reply
-            or is_question(turn.said)
-            or not (announces_a_change(quote) and amounts(quote))
-        ):
+        quote, reply = turn.said, self.reply_before(turn)
+        if not reply or not announces_a_change(quote) or not amounts(quote):
             return None
         known = self.known(ctx, so_far, [self.request_behind(turn), reply], CANDIDATES)
         meant = [each for each in known if updates_an_amount(quote, each.do, reply)]

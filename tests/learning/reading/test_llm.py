@@ -222,15 +222,22 @@ def test_a_list_that_the_model_words_vaguely_is_kept_item_by_item(read):
     ]
 
 
-def test_a_withdrawal_that_names_one_lesson_cannot_take_its_neighbour(read):
+def test_a_withdrawal_that_quotes_a_neighbour_does_not_take_it(read):
     rules = ["Ship crates by sea.", "Insure each pallet."]
     read([("user", " ".join(rules))], entry(1, "general_rule", *(found(r, r) for r in rules)))
-    order = "forget what I said about pallet insurance"
-    both = [{"quote": order, "id": key} for key in ("L1", "L2")]
+    order = "forget what I said about insuring pallets"
+    wrong = [{"quote": rules[0], "id": key} for key in ("L1", "L2")]
 
-    left = read([("user", order)], entry(1, "forget") | {"withdraw": both})
+    left = read([("user", order)], entry(1, "forget") | {"withdraw": wrong})
 
     assert [each.do for each in left] == ["Ship crates by sea."]
+
+
+def test_a_list_of_bans_stays_under_its_heading(read):
+    said = "Never do these: ship on Fridays, stack the crates, and skip the customs form"
+    vague = found(said, "The user has requirements.")
+
+    assert [each.do for each in read([("user", said)], entry(1, "general_rule", vague))] == [said]
 
 
 def test_forgetting_one_thing_cannot_withdraw_another(read):
