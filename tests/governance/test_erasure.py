@@ -33,7 +33,8 @@ def leave_traces(memory):
     say(memory, ZED, "the quokka build fails", "never retry wombat", "check")
     for step in ("Feed the wombat.", "Restart it.", "Wait."):
         learn(memory, ZED, "a quokka job hangs", step, cause="the wombat is hungry", source="check")
-    memory.review.delete(say(memory, ZED, "quokka", "wombat").id, by=ZED, reason=f"{ZED} asked")
+    regretted = say(memory, ZED, "washing a quokka", "Use wombat soap.")
+    memory.review.delete(regretted.id, by=ZED, reason=f"{ZED} asked")
     memory.review.propose("parking", "Reverse in.", by=ZED)
     say(memory.scoped(agent="other"), ZED, "quokka", "wombat")
     assert len(memory.review.candidates()) == 4
@@ -44,7 +45,7 @@ def test_nothing_of_a_user_is_left_in_any_agent(open_memory):
     memory = open_memory()
     leave_traces(memory)
     open_memory(worker="off").publish(TURNS[:2], user_id=ZED)
-    assert memory.forget(ZED) == 11
+    assert memory.forget(ZED) == 10
     assert traces(memory) == []
     assert [each.do for each in memory.review.candidates()] == ["Reverse in."]
     assert (memory.review.conflicts(), memory.store.check(), memory.forget(ZED)) == ([], [], 0)
