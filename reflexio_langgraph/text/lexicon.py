@@ -8,8 +8,9 @@ _SYNONYMS = """
     answer reply respond response | check verify confirm validate | tell inform notify | ask request
     mark label tag | customer client | picture image photo | repository repo | book reserve
     before first beforehand | after afterwards last | write written wrote | send sent | show display
-    mention state say | begin start | short brief concise | delete remove | under maximum cap limit
-    over minimum | dollar usd | euro eur | summary summarise | apology apologise | buy purchase
+    mention state say | begin start prefix | end suffix | short brief concise | delete remove
+    under maximum cap limit | over minimum
+    dollar usd | euro eur | summary summarise | apology apologise | buy purchase
     call phone | fix repair | reject decline | record log | supplier vendor | attendee participant
 """
 _CANONICAL = {

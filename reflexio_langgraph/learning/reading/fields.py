@@ -9,15 +9,18 @@ from importlib.resources import files
 
 from reflexio_langgraph.context import Context
 from reflexio_langgraph.governance.comparison import Similarity
+from reflexio_langgraph.text.own_words import prose
 
-OF_THE_FIELD = 0.2  # benchmarks/learning, on its development split.
+OF_THE_FIELD, AS_NEAR = 0.2, 0.03  # benchmarks/learning, on its development split.
 
 
 def example_requests(ctx: Context, rule: str) -> list[str]:
-    """Those of the nearest field, or none if the rule is of no field that we know."""
-    similar = Similarity(ctx)
-    score, examples = max((similar(rule, subjects), each) for subjects, *each in _fields())
-    return examples if score >= OF_THE_FIELD else []
+    """Those of the nearest field or two, or none if the rule is of no field that we know."""
+    # A quoted name misleads: "import the 'calendar' module" is not about meetings.
+    similar, said = Similarity(ctx), prose(rule).replace('"', "")
+    scores = sorted(((similar(said, topic), each) for topic, *each in _fields()), reverse=True)
+    bar = max(OF_THE_FIELD, scores[0][0] - AS_NEAR)
+    return [example for score, each in scores[:2] if score >= bar for example in each]
 
 
 @cache

@@ -176,6 +176,12 @@ def test_a_new_figure_replaces_only_the_one_just_acted_on(memory, reply, said, i
             "From now on, start ticket titles with 'SRE'.",
             True,
         ),
+        (
+            "For ticket titles, always start them with 'OPS'.",
+            "From now on, start ticket titles with 'SRE'.",
+            True,
+        ),
+        ("Always prefix ticket titles with 'OPS'.", "Always start ticket titles with 'SRE'.", True),
         ("Always send invoices as PDF.", "Always send draft invoices as Word.", False),
         ("Always send invoices as PDF.", "Always send invoices for Acme as Word.", False),
         ("Always send invoices as PDF.", "For Acme, always send invoices as Word.", False),
@@ -302,6 +308,12 @@ def test_a_volunteered_rule_reaches_the_requests_of_its_field(memory, before):
     assert memory.recall("Write a parser for CSV files", user_id="ann").lessons
     assert "settling in" not in memory.recall("Write a parser for CSV files", user_id="ann").text
     assert not memory.recall("How long do I boil an egg?", user_id="ann").lessons
+
+
+def test_a_quoted_name_does_not_decide_a_rules_field(memory):
+    tell(memory, "Always import the 'calendar' module first in the code.")
+
+    assert memory.recall("Write a function that merges two lists", user_id="ann").lessons
 
 
 def test_a_new_favourite_replaces_the_old_one(memory):
