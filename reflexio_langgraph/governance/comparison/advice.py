@@ -53,9 +53,8 @@ def stance(new: str, old: str, given: Terms = _NOTHING) -> Stance:
         is_one_case = a.condition <= b.terms | given and b.condition <= a.terms | given
         swapped = {y for x, y in product(a.each, b.each) if _swaps_a_value(a, x, b, y, given)}
         if is_one_case and swapped:
-            rest = (claim for claim in b.each if claim not in swapped)
-            is_whole = len(swapped) == 1 and all(_is_restated(claim, a) for claim in rest)
-            return Stance.OTHER_VALUE if is_whole else Stance.OPPOSED
+            points = [y for y in b.each if y in swapped or not y.terms <= b.condition]
+            return Stance.OTHER_VALUE if len(points) == 1 else Stance.OPPOSED
     is_same = covers(new, old, given) or covers(old, new, given)
     return Stance.SAME if is_same else Stance.UNRELATED
 
@@ -175,11 +174,6 @@ def _same_terms(x: Terms, y: Terms, given: Terms) -> bool:
     unsaid = given | {lexicon.term("before")} if x & y else given
     x, y = sorted((x - y, y - x), key=len)
     return not x and y <= unsaid
-
-
-def _is_restated(claim: Claim, text: Claims) -> bool:
-    """As "for invoices" is, by any advice that speaks of invoices."""
-    return any(each.negated == claim.negated and claim.terms <= each.terms for each in text.each)
 
 
 def _touches(x: Claim, y: Claim) -> bool:

@@ -201,6 +201,14 @@ def test_a_rule_gives_way_to_another_value_and_not_to_an_exception(memory, old, 
     assert memory.review.conflicts() == []
 
 
+def test_another_amount_under_another_condition_replaces_nothing(memory):
+    late = "If a client complains, and the parcel is late, always offer a voucher of $10."
+    lost = late.replace("late", "lost").replace("10", "40")
+    tell(memory, late)
+
+    assert tell(memory, lost) == [late, lost]
+
+
 def test_a_user_cannot_take_back_an_operators_rule(memory):
     memory.teach("booking a flight", "Book the cheapest fares.", user_id="ann")
     assert tell(memory, "forget what I said about fares") == ["Book the cheapest fares."]
