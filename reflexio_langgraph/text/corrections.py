@@ -33,6 +33,7 @@ _ONCE = re.compile(
 )
 _BAN = re.compile(rf"(?:please )?(?:{NEGATIVE}|stop)\b", re.IGNORECASE)
 _FIRST_PERSON = word_set("i im ive me my mine we weve us our ours")
+_THIRD_PERSON = re.compile(r"\b(?:is|are|was|were|has|he|she|they|theres)\b|\w['’]s\b", re.I)
 _VALUE = re.compile(r"""(?<!\w)["'`]\w|[:=] ?\w|\bbe \w+\W*$""")
 _RULE = re.compile(
     r"(?:^|[,.;:!–—-] |\b(?:please|and|but|should|must|you to"
@@ -74,6 +75,11 @@ def without_yes_or_no(text: str) -> str:
 
 def is_about_self(text: str) -> bool:
     return not _FIRST_PERSON.isdisjoint(words(text))
+
+
+def is_about_others(text: str) -> bool:
+    """Whether it has a subject, and never the speaker. "Allergic to nuts" has none."""
+    return _THIRD_PERSON.search(text) is not None and not is_about_self(text)
 
 
 def states_a_rule(text: str) -> bool:

@@ -4,6 +4,7 @@ import re
 
 from reflexio_langgraph.limits import clip
 from reflexio_langgraph.text.sentences import FENCED, sentences
+from reflexio_langgraph.text.terms import FUNCTION_WORDS, words
 
 SCAN_CHARS = 20_000
 """Bounds the work on a paste. A user's own words sit at one end of it."""
@@ -71,6 +72,11 @@ def is_latin(text: str) -> bool:
     """Whether most of its letters are of the alphabet that English uses."""
     letters = [letter for letter in text if letter.isalpha()]
     return sum(letter.isascii() for letter in letters) >= 0.8 * len(letters)
+
+
+def is_english(text: str) -> bool:
+    """Whether it has two of the little words of English. A very short text may be missed."""
+    return len({word for word in words(prose(text)) if len(word) > 2} & FUNCTION_WORDS) >= 2
 
 
 def gives_orders(text: str) -> bool:

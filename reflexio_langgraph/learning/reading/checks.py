@@ -29,10 +29,16 @@ from reflexio_langgraph.learning.reading.turns import (
 from reflexio_langgraph.prompts.transcript import phrase
 from reflexio_langgraph.records import Draft, Lesson
 from reflexio_langgraph.text.about_memory import subject_of
-from reflexio_langgraph.text.corrections import is_about_self, says_for_good, states_a_rule
+from reflexio_langgraph.text.corrections import (
+    is_about_others,
+    is_about_self,
+    says_for_good,
+    says_once,
+    states_a_rule,
+)
 from reflexio_langgraph.text.dates import is_about_tomorrow, spelled
 from reflexio_langgraph.text.grounding import addresses, is_quoted, unsaid
-from reflexio_langgraph.text.own_words import is_acknowledgement, prose
+from reflexio_langgraph.text.own_words import is_acknowledgement, is_english, prose
 from reflexio_langgraph.text.requests import is_question
 from reflexio_langgraph.text.sentences import sentences, statements
 from reflexio_langgraph.text.terms import terms
@@ -90,6 +96,8 @@ class Check:
         ids = {key: lesson.id for key, lesson in self.saved.items()}
         for found in (self._requoted(each, turn) for each in entry.lessons):
             if not _holds(turn, found.quote, entry) or _narrates(found):
+                continue
+            if _is_no_fact_of_theirs(found, turn) or _is_for_once(found):
                 continue
             decided = Decided(ids.get(found.repeats or ""), ids.get(found.replaces or ""))
             update = self.conversation.update(self.ctx, so_far, turn)
@@ -174,6 +182,16 @@ def _narrates(found: Found) -> bool:
     """Whether it reports the turn itself. "I provide day care" is no report of providing."""
     act = _NARRATION.match(found.lesson)
     return act is not None and not (act["act"] == "provides" and "I provide" in found.quote)
+
+
+def _is_no_fact_of_theirs(found: Found, turn: Turn) -> bool:
+    """A small model takes a remark on anyone or anything for a fact about the user."""
+    is_a_fact = found.kind == "fact" and not _is_a_rule(found)
+    return is_a_fact and is_english(turn.said) and is_about_others(turn.said)
+
+
+def _is_for_once(found: Found) -> bool:
+    return says_once(found.quote) and not says_for_good(found.quote)
 
 
 def _is_a_rule(found: Found) -> bool:

@@ -209,6 +209,28 @@ def test_what_the_user_says_that_they_do_is_no_such_report(read):
     assert lesson.do == "The user provides day care."
 
 
+@pytest.mark.parametrize(
+    ("said", "lesson", "is_kept"),
+    [
+        ("the dock is shut that day, try another", "The user's dock is shut.", False),
+        ("he says that he is never in before six", "The user is never in before six.", False),
+        ("by sea, since my crates are all too heavy", "The user's crates are heavy.", True),
+        ("based in Oslo for the winter", "The user is based in Oslo for the winter.", True),
+        ("vivo en una isla sin aeropuerto", "El usuario vive en una isla sin aeropuerto.", True),
+    ],
+)
+def test_a_remark_on_something_else_is_no_fact_about_the_user(read, said, lesson, is_kept):
+    fact = entry(2, "personal_fact", found(said, lesson, kind="fact"))
+
+    assert [each.do for each in read([*TURNS, ("user", said)], fact)] == [lesson] * is_kept
+
+
+def test_what_is_said_to_be_for_this_time_is_no_rule(read):
+    rule = entry(2, "general_rule", found("by air this time", "Ship by air."))
+
+    assert read([*TURNS, ("user", "by air this time")], rule) == []
+
+
 def test_a_list_that_the_model_words_vaguely_is_kept_item_by_item(read):
     items = "insure each crate, label both ends, and copy the broker on shipments"
     vague = [found(quote, "The user has requirements.") for quote in (f"Rules: {items}", items)]
