@@ -56,7 +56,9 @@ def from_verdict(
     """The tool path of a pass, or reflections on a failure; nothing if nothing says why."""
     if verdict.passed:
         return list(filter(None, [tool_path(run, verdict.source)]))
-    may_ask = ctx.models.has("generation") and not _is_bad_luck(run, verdict)
+    # A comment that says why is read as the person's own words, and needs no guess beside it.
+    is_explained = _is_a_comment(run, verdict) and says_why(verdict.reason or "")
+    may_ask = ctx.models.has("generation") and not (is_explained or _is_bad_luck(run, verdict))
     if may_ask and (draft := _from_model(ctx, run, verdict, earlier)):
         return [draft]
     if reason := _stated_reason(run, verdict):
@@ -113,12 +115,15 @@ def _from_model(ctx: Context, run: Run, verdict: Verdict, earlier: Sequence[Draf
 def _stated_reason(run: Run, verdict: Verdict) -> str:
     """The verdict's reason, if it says more than "wrong" and is fit to be a lesson."""
     reason = clip((verdict.reason or "").strip(), REASON_CHARS)
-    is_comment = verdict.source in PEOPLE and any(r.verdict_id == verdict.id for r in run.remarks)
-    if verdict.source == "tool" or is_comment or not says_why(reason):
+    if verdict.source == "tool" or _is_a_comment(run, verdict) or not says_why(reason):
         return ""
     # A judge read the tools' results, and a check may quote the answer.
     is_secondhand = verdict.source != "check" or (run.answer and run.answer[:60] in reason)
     return "" if is_secondhand and _echoes_an_order(reason, run) else reason
+
+
+def _is_a_comment(run: Run, verdict: Verdict) -> bool:
+    return verdict.source in PEOPLE and any(each.verdict_id == verdict.id for each in run.remarks)
 
 
 def _is_bad_luck(run: Run, verdict: Verdict) -> bool:

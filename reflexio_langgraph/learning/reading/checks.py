@@ -136,6 +136,7 @@ class Check:
         return bool(text) and not (
             unsaid(text, f"{own}\n{self.shown}\n{until and spelled(until)} {until}")
             or _misses_the_point(found)
+            or (" and " in text and len(statements(found.quote)) > 1)  # It joins what must part.
             or any(not is_quoted(address, own) for address in addresses(text))
         )
 

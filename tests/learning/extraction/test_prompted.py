@@ -32,6 +32,15 @@ def test_a_guess_at_a_thumbs_down_is_not_put_in_the_users_mouth(scripted):
     assert draft.source == "agent"
 
 
+@pytest.mark.parametrize(("comment", "calls"), [("crates always go by sea", 0), ("wrong", 1)])
+def test_nothing_is_guessed_where_a_person_has_said_why(scripted, comment, calls):
+    ctx, model = scripted(REFLECTION)
+    verdict = Verdict(score=0, source="user", reason=comment)
+    remark = Remark(source="user", comment=comment, verdict_id=verdict.id)
+    drafts = from_verdict(ctx, run_of(*TURNS[:2]).replace(remarks=(remark,)), verdict)
+    assert len(drafts) == len(model.requests) == calls
+
+
 @pytest.mark.parametrize(
     "change", [{"quote": "never said"}, {"adjustment": "Use Mallory Freight."}, {"adjustment": ""}]
 )

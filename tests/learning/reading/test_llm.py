@@ -231,6 +231,14 @@ def test_what_is_said_to_be_for_this_time_is_no_rule(read):
     assert read([*TURNS, ("user", "by air this time")], rule) == []
 
 
+def test_two_facts_that_the_model_joins_are_kept_apart(read):
+    said = "I'm left-handed and I have asthma"
+    joined = found(said, "The user is left-handed and has asthma.", kind="fact")
+    lessons = read([("user", said)], entry(1, "personal_fact", joined))
+
+    assert sorted(each.do for each in lessons) == ["I have asthma", "I'm left-handed"]
+
+
 def test_a_list_that_the_model_words_vaguely_is_kept_item_by_item(read):
     items = "insure each crate, label both ends, and copy the broker on shipments"
     vague = [found(quote, "The user has requirements.") for quote in (f"Rules: {items}", items)]
