@@ -101,7 +101,7 @@ class Check:
                 continue
             decided = Decided(ids.get(found.repeats or ""), ids.get(found.replaces or ""))
             update = self.conversation.update(self.ctx, so_far, turn)
-            if update and not decided.replaces:
+            if update and (not decided.replaces or update.decided == decided):
                 yield update
             else:
                 yield from (Taught(draft, decided) for draft in self._drafts(found, turn))

@@ -231,6 +231,17 @@ def test_what_is_said_to_be_for_this_time_is_no_rule(read):
     assert read([*TURNS, ("user", "by air this time")], rule) == []
 
 
+@pytest.mark.parametrize("replaces", [None, "L1"])
+def test_a_bare_new_figure_keeps_the_rest_of_its_rule(read, replaces):
+    old, new = "Ask me before you ship a crate over 90 kg.", "the limit is 120 kg now"
+    read([("user", old)], entry(1, "general_rule", found(old, old)))
+    turns = [TURNS[0], ("assistant", "May I? It is over 90 kg."), ("user", new)]
+    bare = found(new, "The limit is 120 kg.", replaces=replaces)
+
+    [lesson] = read(turns, entry(2, "general_rule", bare))
+    assert lesson.do == old.replace("90", "120")
+
+
 def test_two_facts_that_the_model_joins_are_kept_apart(read):
     said = "I'm left-handed and I have asthma"
     joined = found(said, "The user is left-handed and has asthma.", kind="fact")
