@@ -1,7 +1,7 @@
 """`Context`, which every step takes: one agent's ledger, the models and the settings."""
 
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self, TypeVar
 
@@ -62,6 +62,7 @@ class Context:
         schema: type[T],
         *,
         system: str | None = None,
+        examples: Sequence[tuple[str, str]] = (),
         max_tokens: int = 1024,
         timeout: float | None = None,
     ) -> T:
@@ -78,6 +79,7 @@ class Context:
             prompt,
             schema,
             system=system,
+            examples=examples,
             max_tokens=max_tokens,
             timeout=timeout,
             on_tokens=lambda used: self.counters.add(self.ledger.layout, f"tokens.{role}", used),

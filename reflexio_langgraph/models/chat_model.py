@@ -35,7 +35,7 @@ class ChatModelBackend:
     def _invoke(self, question: Question, form: Form) -> Reply:
         messages = question.messages()
         if getattr(self._model, "_llm_type", None) == "anthropic-chat":
-            messages[0]["content"] = cached_by_claude(messages[0]["content"])
+            messages[-2]["content"] = cached_by_claude(messages[-2]["content"])
         try:
             message = self._constrained(question, form).invoke(messages)
         except Exception as error:

@@ -21,10 +21,13 @@ class ClaudeBackend:
 
     def send(self, question: Question) -> Reply:
         schema = anthropic.transform_schema(question.schema)
+        turns = question.turns()
+        if question.examples:
+            turns[-2]["content"] = cached_by_claude(turns[-2]["content"])
         message = self._client.messages.create(
             model=self._model,
             system=cached_by_claude(question.system) if question.system else anthropic.omit,
-            messages=[{"role": "user", "content": question.prompt}],
+            messages=turns,
             max_tokens=question.max_tokens,
             output_config={"format": {"type": "json_schema", "schema": schema}},
             timeout=question.timeout,

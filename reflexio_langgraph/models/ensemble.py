@@ -3,7 +3,7 @@
 import logging
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -94,6 +94,7 @@ class Models:
         schema: type[Answer],
         *,
         system: str | None = None,
+        examples: Sequence[tuple[str, str]] = (),
         max_tokens: int = 1024,
         timeout: float | None = None,
         on_tokens: Callable[[int], None] | None = None,
@@ -107,7 +108,7 @@ class Models:
         chat = self._chat[role]
         seconds = (self._timeout or chat.usual_timeout) if timeout is None else timeout
         question = Question(
-            storable(prompt), schema, system and storable(system), max_tokens, seconds
+            storable(prompt), schema, system and storable(system), max_tokens, seconds, examples
         )
         who = f"The {role} model, {chat.name},"
         try:

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain, cycle
 from typing import Any, Generic, Protocol, TypeVar
 
 from langchain_core.utils.json_schema import dereference_refs
@@ -35,18 +36,25 @@ class Question:
     system: str | None
     max_tokens: int
     timeout: float
+    examples: Sequence[tuple[str, str]] = ()
+    """Prompts and their replies. A small model follows them far better as turns than as text."""
 
     def messages(self) -> list[dict[str, Any]]:
-        """The conversation, with the schema spelled out for models that are not held to it.
+        """The conversation. Its examples, or else the schema, show the reply's shape.
 
-        All that is the same from call to call is in the first message, which providers cache.
+        Only the last message varies from call to call, so that providers cache the rest.
         """
-        schema = json.dumps(_brief(self.schema), separators=(",", ":"), ensure_ascii=False)
-        shape = f"Reply with one JSON object and nothing else. It must fit this schema: {schema}"
-        return [
-            {"role": "system", "content": f"{self.system}\n\n{shape}" if self.system else shape},
-            {"role": "user", "content": self.prompt},
-        ]
+        shape = "Reply with one JSON object and nothing else."
+        if not self.examples:
+            schema = json.dumps(_brief(self.schema), separators=(",", ":"), ensure_ascii=False)
+            shape += f" It must fit this schema: {schema}"
+        system = f"{self.system}\n\n{shape}" if self.system else shape
+        return [{"role": "system", "content": system}, *self.turns()]
+
+    def turns(self) -> list[Any]:
+        texts = [*chain.from_iterable(self.examples), self.prompt]
+        roles = cycle(("user", "assistant"))
+        return [{"role": next(roles), "content": text} for text in texts]
 
 
 @dataclass(frozen=True)
@@ -101,7 +109,7 @@ def _refuses_the_form(error: Exception) -> bool:
 
 
 def cached_by_claude(text: str) -> list[Any]:
-    """A system prompt marked for caching. Other providers cache a prefix unasked."""
+    """The end of a prompt's fixed part, marked for caching. Other providers cache unasked."""
     return [{"type": "text", "text": text, "cache_control": {"type": "ephemeral"}}]
 
 

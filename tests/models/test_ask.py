@@ -258,6 +258,17 @@ def test_the_fixed_part_of_a_prompt_comes_first_so_that_it_is_cached(models, pro
         assert one["system"][-1]["cache_control"] == {"type": "ephemeral"}
 
 
+def test_examples_are_earlier_turns_and_are_cached_too(models, provider):
+    provider.replies = [GOOD]
+    models.ask("evaluation", "Two.", Grade, system="Be fair.", examples=[("One.", "{}")])
+    body = provider.requests[0].body
+    turns = (body.get("messages") or body["input"])[-3:]
+    assert [each["role"] for each in turns] == ["user", "assistant", "user"]
+    assert "One." in str(turns[0]) and "Two." in str(turns[2])
+    assert "must fit this schema" not in str(body)
+    assert ("cache_control" in str(turns[1])) == ("system" in body)
+
+
 def test_the_schema_is_spelled_out_briefly():
     class Part(BaseModel, extra="forbid"):
         type: Literal["a", "b"] = "a"

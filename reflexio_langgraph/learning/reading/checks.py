@@ -30,6 +30,7 @@ from reflexio_langgraph.prompts.transcript import phrase
 from reflexio_langgraph.records import Draft, Lesson
 from reflexio_langgraph.text.about_memory import subject_of
 from reflexio_langgraph.text.corrections import (
+    REJECTION,
     is_about_others,
     is_about_self,
     says_for_good,
@@ -79,7 +80,8 @@ class Check:
         for item in taught:
             if not _is_covered(item.draft, [each.draft for each in reading.taught()]):
                 reading.items.append(item)
-        if (entry.lessons or entry.withdraw) and not (withdrawn or taught):
+        matters = entry.lessons or entry.withdraw or isinstance(entry, Forgetting)
+        if matters and not (withdrawn or taught):
             # The model found that the turn matters, and could not say how.
             turns = [each for each in self.conversation.turns if each.place <= turn.place]
             local.read(self.ctx, replace(self.conversation, turns=turns, start=turn.place), reading)
@@ -164,9 +166,11 @@ class Check:
     def _may_mean(self, order: str, item: Withdrawal, lesson: Lesson) -> bool:
         """A small model may pick the wrong lesson, above all if the right one is not there."""
         subject, said = subject_of(order), f"{lesson.when}. {lesson.do}"
-        if not subject or subject == terms(order):  # "Forget that", or not in English.
-            return True
-        if subject & terms(said):
+        # A small model takes "no, it is…" for an order to forget.
+        may_be_foreign = subject == terms(order) and not (
+            is_english(order) or REJECTION.match(order)
+        )
+        if not subject or may_be_foreign or subject & terms(said):
             return True
         # A model that quoted the lesson, and not the user, gets no benefit of the doubt.
         return not self._is_saved(item.quote) and Similarity(self.ctx)(order, said) >= SAME_SUBJECT

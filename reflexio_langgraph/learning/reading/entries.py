@@ -9,7 +9,8 @@ from pydantic.json_schema import SkipJsonSchema, WithJsonSchema
 ITEMS = 8  # For one turn. A small model that repeats itself then still ends within its limit.
 EXAMPLES = 3
 
-_AS_ENUM = WithJsonSchema({"type": "string", "enum": ["forget"]})  # Not every provider has `const`.
+# Not every provider has `const`.
+_AS_ENUM = WithJsonSchema({"type": "string", "enum": ["asks_to_forget"]})
 
 
 class Found(BaseModel):
@@ -31,12 +32,14 @@ class Withdrawal(BaseModel):
 # An entry has one of these three shapes, by what its turn is. Given one shape for all, a small
 # model says that a turn teaches and then lists no lesson. It also goes by a label's name more than
 # by its definition: with "correction" for a rule, it takes every edit to code for one.
+# Nothing reads `says`. A small model that has just copied the user's words goes on to quote them,
+# and not the agent or a saved lesson.
 class Teaching(BaseModel):
     # Asked for, though a reply without it is still read.
     model_config = ConfigDict(json_schema_extra={"required": ["turn", "is", "lessons"]})
 
     turn: int
-    user_does: str = ""
+    says: str = ""
     is_: Literal["general_rule", "personal_fact"] = Field(alias="is")
     lessons: list[Found] = Field(default=[], json_schema_extra={"minItems": 1, "maxItems": ITEMS})
     withdraw: list[Withdrawal] = Field(default=[], json_schema_extra={"maxItems": ITEMS})
@@ -44,16 +47,16 @@ class Teaching(BaseModel):
 
 class Forgetting(BaseModel):
     turn: int
-    user_does: str = ""
-    is_: Annotated[Literal["forget"], _AS_ENUM] = Field(alias="is")
+    says: str = ""
+    is_: Annotated[Literal["asks_to_forget"], _AS_ENUM] = Field(alias="is")
     lessons: SkipJsonSchema[list[Found]] = []
     withdraw: list[Withdrawal] = Field(default=[], json_schema_extra={"maxItems": ITEMS})
 
 
 class NoLesson(BaseModel):
     turn: int
-    user_does: str = ""
-    is_: Literal["this_task", "complaint", "not_theirs", "private"] = Field(alias="is")
+    says: str = ""
+    is_: Literal["this_task", "complaint", "borrowed_words", "private"] = Field(alias="is")
 
 
 Entry = Teaching | Forgetting | NoLesson

@@ -15,7 +15,7 @@ from reflexio_langgraph.learning.reading.turns import (
     Turn,
 )
 from reflexio_langgraph.limits import clip
-from reflexio_langgraph.prompts import json_line, render
+from reflexio_langgraph.prompts import examples, json_line, render
 from reflexio_langgraph.prompts.transcript import PHRASE_CHARS
 from reflexio_langgraph.records import Lesson, Message
 from reflexio_langgraph.text.own_words import is_acknowledgement
@@ -29,7 +29,12 @@ SAVED_LESSONS = 8
 
 # The classifier's guesses, in the prompt's words. Without them a small model misses plain rules,
 # and takes each answer to the agent's questions for a fact.
-_HINTS = {"rule": "general_rule", "forget": "forget", "private": "private", "none": "this_task"}
+_HINTS = {
+    "rule": "general_rule",
+    "forget": "asks_to_forget",
+    "private": "private",
+    "none": "this_task",
+}
 
 
 class Confirmation(BaseModel):
@@ -54,6 +59,7 @@ def read(ctx: Context, conversation: Conversation) -> Reading:
             "\n".join((*lines, shown)),
             entries_for(len(window)),
             system=render("extract", ctx.settings),
+            examples=examples("extract"),
             max_tokens=1_024 + 384 * len(window),
         )
         check = Check(ctx, conversation, window, saved, _texts(shown))

@@ -8,6 +8,7 @@ import pytest
 from reflexio_langgraph import Reflexio, Settings
 from reflexio_langgraph.learning.reading.entries import entries_for
 from reflexio_langgraph.learning.reading.llm import WINDOW_TURNS
+from reflexio_langgraph.prompts import examples
 from reflexio_langgraph.records import now
 from reflexio_langgraph.testing import ScriptedChatModel
 from tests.conversations import entry, found, reading
@@ -62,6 +63,15 @@ def test_the_schema_lets_no_statement_go_without_a_lesson():
     assert "lessons" not in shapes["NoLesson"]["properties"]
 
 
+@pytest.mark.parametrize(("prompt", "reply"), examples("extract"))
+def test_each_example_fits_the_schema_and_quotes_its_user(prompt, reply):
+    said = [line["user"] for line in map(json.loads, prompt.splitlines()) if "turn" in line]
+    entries = entries_for(len(said)).model_validate_json(reply).turns
+    for each, words in zip(entries, said, strict=True):
+        quotes = [each.says, *(lesson.quote for lesson in getattr(each, "lessons", ()))]
+        assert all(quote in words for quote in quotes)
+
+
 def test_its_nothing_here_stands(read):
     assert read([*TURNS, ("user", "No, always ship by sea.")], entry(2, "this_task")) == []
 
@@ -103,7 +113,7 @@ def test_it_can_repeat_change_and_withdraw_only_this_users_lessons(read):
     ] == ["Ship crates by rail."]
     theirs = read.memory.lessons(user_id="bo")
     withdraw = [{"quote": "drop that", "id": id} for id in ("L1", theirs[0].id)]
-    assert read([("user", "drop that")], entry(1, "forget", withdraw=withdraw)) == []
+    assert read([("user", "drop that")], entry(1, "asks_to_forget", withdraw=withdraw)) == []
     assert read.memory.lessons(user_id="bo") == theirs
 
 
@@ -132,7 +142,7 @@ def test_a_long_conversation_goes_in_windows_after_one_fixed_prefix(read):
     first, second = read.model.requests
     assert first[0].text == second[0].text
     assert "Be strict." in first[0].text
-    assert f"step {2 * WINDOW_TURNS - 1}" in second[1].text
+    assert f"step {2 * WINDOW_TURNS - 1}" in second[-1].text
 
 
 def test_a_no_from_the_should_learn_model_spares_the_main_one(embedder):
@@ -170,7 +180,7 @@ def test_a_short_turn_is_its_own_quote_where_the_model_quotes_the_saved_lesson(r
     lessons = read([("user", "I have two cats")], entry(1, "personal_fact", found(old, old)))
     assert sorted(each.do for each in lessons) == ["I have two cats", old]
 
-    withdrawal = entry(1, "forget") | {"withdraw": [{"quote": old, "id": "L1"}]}
+    withdrawal = entry(1, "asks_to_forget") | {"withdraw": [{"quote": old, "id": "L1"}]}
     assert [each.do for each in read([("user", "forget where I live")], withdrawal)] == [
         "I have two cats"
     ]
@@ -269,9 +279,15 @@ def test_a_withdrawal_that_quotes_a_neighbour_does_not_take_it(read):
     order = "forget what I said about insuring pallets"
     wrong = [{"quote": rules[0], "id": key} for key in ("L1", "L2")]
 
-    left = read([("user", order)], entry(1, "forget") | {"withdraw": wrong})
+    left = read([("user", order)], entry(1, "asks_to_forget") | {"withdraw": wrong})
 
     assert [each.do for each in left] == ["Ship crates by sea."]
+
+
+def test_an_order_to_forget_is_obeyed_though_the_model_names_no_lesson(read):
+    read(SAID, entry(2, "general_rule", BY_SEA))
+
+    assert read([("user", "forget what I said about crates")], entry(1, "asks_to_forget")) == []
 
 
 def test_a_list_of_bans_stays_under_its_heading(read):
@@ -281,11 +297,13 @@ def test_a_list_of_bans_stays_under_its_heading(read):
     assert [each.do for each in read([("user", said)], entry(1, "general_rule", vague))] == [said]
 
 
-def test_forgetting_one_thing_cannot_withdraw_another(read):
+@pytest.mark.parametrize(
+    "order", ["forget what I said about emojis", "no, it's a cello", "that was the wrong font"]
+)
+def test_words_on_another_subject_withdraw_nothing(read, order):
     read(SAID, entry(2, "general_rule", BY_SEA))
-    order = "forget what I said about emojis"
 
-    withdrawal = entry(1, "forget") | {"withdraw": [{"quote": order, "id": "L1"}]}
+    withdrawal = entry(1, "asks_to_forget") | {"withdraw": [{"quote": order, "id": "L1"}]}
 
     assert len(read([("user", order)], withdrawal)) == 1
 
@@ -360,7 +378,7 @@ def test_a_turn_whose_items_all_fail_the_checks_is_read_by_the_classifier(read):
 
 def test_forget_that_takes_back_a_reworded_lesson_that_has_no_id_yet(read):
     order = "Actually, forget that."
-    withdrawal = entry(3, "forget") | {"withdraw": [{"quote": order, "id": "L3"}]}
+    withdrawal = entry(3, "asks_to_forget") | {"withdraw": [{"quote": order, "id": "L3"}]}
     turns = [*SAID, ("assistant", "Noted."), ("user", order)]
 
     assert read(turns, entry(2, "general_rule", BY_SEA), withdrawal) == []
