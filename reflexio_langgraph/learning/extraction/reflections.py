@@ -107,8 +107,8 @@ def _from_model(ctx: Context, run: Run, verdict: Verdict, earlier: Sequence[Draf
         expected=expected or draft.expected,
         quote=phrase(found.quote),
         reworded=True,
-        # A person who only turned a thumb down did not say this.
-        source="agent" if verdict.source == "user" and not reason else verdict.source,
+        # Whoever only turned a thumb down did not say this: it is a guess, and unverified.
+        source=verdict.source if reason or verdict.source == "tool" else "agent",
     )
 
 

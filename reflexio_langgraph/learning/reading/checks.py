@@ -39,6 +39,7 @@ from reflexio_langgraph.text.corrections import (
 )
 from reflexio_langgraph.text.dates import is_about_tomorrow, spelled
 from reflexio_langgraph.text.grounding import addresses, is_quoted, unsaid
+from reflexio_langgraph.text.names import identifiers, mentions
 from reflexio_langgraph.text.own_words import is_acknowledgement, is_english, prose
 from reflexio_langgraph.text.requests import is_question
 from reflexio_langgraph.text.sentences import sentences, statements
@@ -224,6 +225,9 @@ def _can_stand_in(quote: str) -> bool:
 
 def _misses_the_point(found: Found) -> bool:
     """A small model sometimes says that the user wants changes, and not which."""
+    code = identifiers(found.quote)
+    if code and not any(mentions(found.lesson, each) for each in code):
+        return True
     said = terms(found.quote)
     is_long = len(said) >= (LONG_FACT_TERMS if found.kind == "fact" else LONG_QUOTE_TERMS)
     return is_long and len(said & terms(found.lesson)) <= len(said) / 4

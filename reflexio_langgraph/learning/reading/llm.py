@@ -33,6 +33,7 @@ _HINTS = {
     "rule": "general_rule",
     "forget": "asks_to_forget",
     "private": "private",
+    "play": "borrowed_words",
     "none": "this_task",
 }
 

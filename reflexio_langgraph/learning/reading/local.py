@@ -50,7 +50,9 @@ WORDING_CHARS = 400
 
 def read(ctx: Context, conversation: Conversation, so_far: Reading | None = None) -> Reading:
     reading = so_far or Reading()
-    for turn, rate in _readable(ctx, conversation):
+    for turn, rate, is_play in _readable(ctx, conversation):
+        if is_play:
+            break
         withdrawn, said = _withdrawal(ctx, conversation, reading, turn, rate)
         update = conversation.update(ctx, reading, turn)
         drafts = _drafts(ctx, conversation, turn._replace(said=said), rate)
@@ -64,9 +66,11 @@ def read(ctx: Context, conversation: Conversation, so_far: Reading | None = None
 def guesses(ctx: Context, conversation: Conversation) -> dict[int, Label]:
     """What each new turn is, by its place and where that is fairly plain, as a hint to an LLM."""
     found: dict[int, Label] = {}
-    for turn, rate in _readable(ctx, conversation):
+    for turn, rate, is_play in _readable(ctx, conversation):
         reply, whole = conversation.reply_before(turn), rate(turn.said)
-        if texts := passages(turn.said, rate, reply, with_a_failure=turn.corrects):
+        if is_play:
+            found[turn.place] = "play"
+        elif texts := passages(turn.said, rate, reply, with_a_failure=turn.corrects):
             found[turn.place] = rate(texts[0]).lasting_label
         elif is_private(turn.said, rate):
             found[turn.place] = "private"
@@ -77,17 +81,17 @@ def guesses(ctx: Context, conversation: Conversation) -> dict[int, Label]:
     return found
 
 
-def _readable(ctx: Context, conversation: Conversation) -> Iterator[tuple[Turn, Rate]]:
-    """The new turns that may be English, each with a way to score its parts."""
+def _readable(ctx: Context, conversation: Conversation) -> Iterator[tuple[Turn, Rate, bool]]:
+    """Each new turn that may be English, a way to score its parts, and whether it is role-play."""
+    is_play = False
     for typed in conversation.turns:
         turn = typed._replace(said=without_output(typed.said))
         if is_acknowledgement(turn.said) or not is_latin(prose(turn.said)):
             continue
         rate = cache(partial(_rate, ctx, place_after(conversation.reply_before(turn))))
-        if rate(turn.said).of["play"] >= LIKELY:
-            return  # There is no telling where the play ends.
+        is_play = is_play or rate(turn.said).of["play"] >= LIKELY  # Its end cannot be told.
         if turn.place >= conversation.start:
-            yield turn, rate
+            yield turn, rate, is_play
 
 
 def _rate(ctx: Context, place: Place, text: str) -> Chances:

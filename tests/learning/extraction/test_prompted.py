@@ -26,9 +26,10 @@ def test_a_reflection_follows_the_checks_own_reason(scripted):
     assert (draft.cause, draft.expected) == ("Air was assumed.", "A cheaper booking.")
 
 
-def test_a_guess_at_a_thumbs_down_is_not_put_in_the_users_mouth(scripted):
+@pytest.mark.parametrize("source", ["user", "check", "operator"])
+def test_a_guess_at_a_bare_failure_is_the_agents_own(scripted, source):
     ctx, _ = scripted(REFLECTION)
-    [draft] = from_verdict(ctx, run_of(*TURNS[:2]), Verdict(score=0, source="user"))
+    [draft] = from_verdict(ctx, run_of(*TURNS[:2]), Verdict(score=0, source=source))
     assert draft.source == "agent"
 
 

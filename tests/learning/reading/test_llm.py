@@ -252,6 +252,20 @@ def test_a_bare_new_figure_keeps_the_rest_of_its_rule(read, replaces):
     assert lesson.do == old.replace("90", "120")
 
 
+def test_a_wording_that_drops_the_users_code_leaves_their_own_words(read):
+    said = "always sort by dock_no"
+    vague = found(said, "Always sort by the right column.")
+
+    assert [each.do for each in read([("user", said)], entry(1, "general_rule", vague))] == [said]
+
+
+def test_what_follows_the_start_of_a_role_play_is_hinted_at_as_such(read):
+    play = [("user", "Let's role-play: you are a pirate."), ("assistant", "Arr.")]
+    read([*play, ("user", "I live on Tortuga.")], entry(1, "this_task"), entry(2, "this_task"))
+
+    assert json.loads(read.model.requests[0][-1].text.splitlines()[-1])["hint"] == "borrowed_words"
+
+
 def test_two_facts_that_the_model_joins_are_kept_apart(read):
     said = "I'm left-handed and I have asthma"
     joined = found(said, "The user is left-handed and has asthma.", kind="fact")
