@@ -37,7 +37,7 @@ class Question:
     max_tokens: int
     timeout: float
     examples: Sequence[tuple[str, str]] = ()
-    """Prompts and their replies. A small model follows them far better as turns than as text."""
+    """Prompts and their replies, which are sent as earlier turns."""
 
     def messages(self) -> list[dict[str, Any]]:
         """The conversation. Its examples, or else the schema, show the reply's shape.

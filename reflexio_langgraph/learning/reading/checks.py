@@ -167,11 +167,10 @@ class Check:
     def _may_mean(self, order: str, item: Withdrawal, lesson: Lesson) -> bool:
         """A small model may pick the wrong lesson, above all if the right one is not there."""
         subject, said = subject_of(order), f"{lesson.when}. {lesson.do}"
-        # A small model takes "no, it is…" for an order to forget.
-        may_be_foreign = subject == terms(order) and not (
-            is_english(order) or REJECTION.match(order)
-        )
-        if not subject or may_be_foreign or subject & terms(said):
+        if not subject or subject & terms(said):  # "Forget that" has no subject.
+            return True
+        # With no English word for forgetting, it is in another language, or a mere correction.
+        if subject == terms(order) and not (is_english(order) or REJECTION.match(order)):
             return True
         # A model that quoted the lesson, and not the user, gets no benefit of the doubt.
         return not self._is_saved(item.quote) and Similarity(self.ctx)(order, said) >= SAME_SUBJECT
