@@ -40,6 +40,11 @@ def check_project(name: str | None) -> str | None:
     return None if name is None else check_id("project", name)
 
 
+def check_count(what: str, value: object) -> None:
+    if type(value) is not int or value < 1:
+        raise InputError(f"{what} must be a whole number from 1, not {value!r:.40}.")
+
+
 def check_names(what: str, values: Iterable[str]) -> tuple[str, ...]:
     """Return tags or agent names."""
     return tuple(check_id(what, each) for each in several(what, values))

@@ -1,7 +1,8 @@
 """Improve the playbooks on examples, keeping only the edits that are measured to help.
 
-The examples are split in three. The coach studies one half. A quarter chooses which edits to keep.
-The last quarter is run only at the end, so the gain that it gives is not one that was picked.
+The examples are split in four. In each round the coach studies two parts, and a third chooses
+whether its edits stay. Those three take turns, so that the coach learns from them all. The fourth
+is run only at the end, so the gain that it gives is not one that was picked.
 """
 
 import random
@@ -28,10 +29,12 @@ from reflexio_langgraph.experience.running import Checkpoint, Runner, content, d
 from reflexio_langgraph.governance.replay import Player
 from reflexio_langgraph.ledger import Transaction
 from reflexio_langgraph.ledger.studies import clear_checkpoints
+from reflexio_langgraph.limits import check_count, clip
 from reflexio_langgraph.records import Lesson, Run
 
 FEWEST_EXAMPLES = 8
 _COACH_TOKENS = 3_000  # Its instructions and its reply, for the estimate.
+_ANSWER_CHARS = 300
 
 
 @dataclass(frozen=True)
@@ -51,9 +54,8 @@ class Plan:
     def __post_init__(self) -> None:
         for name in ("rounds", "max_calls", "max_tokens", "concurrency"):
             value = getattr(self, name)
-            is_unlimited = value is None and name.startswith("max_")
-            if not is_unlimited and (type(value) is not int or value < 1):
-                raise InputError(f"{name} must be a whole number from 1, not {value!r:.40}.")
+            if not (value is None and name.startswith("max_")):
+                check_count(name, value)
 
     def allows(self, cost: Cost) -> bool:
         limits = (self.max_calls, cost.calls), (self.max_tokens, cost.tokens)
@@ -79,7 +81,7 @@ def improve(ctx: Context, play: Player, examples: Examples, plan: Plan) -> Impro
 class _Improver:
     def __init__(self, ctx: Context, play: Player, examples: Sequence[Any], plan: Plan) -> None:
         self.ctx, self.plan = ctx, plan
-        self.studied, self.choosing, self.kept_back = _split(examples)
+        self.parts, self.kept_back = _split(examples)
         # An example has no project and no agent version, so it can measure no other playbook.
         approved = Proposal.load(ctx).approved
         general = (each for each in approved if not (each.project or each.agent_versions))
@@ -92,7 +94,7 @@ class _Improver:
         self.read: dict[str, Run] = {}
 
     def run(self) -> Improvement:
-        self.runner.run("One example, for the estimate", self.studied[:1], self.start)
+        self.runner.run("One example, for the estimate", self.parts[-1][:1], self.start)
         estimate = self._cost_of(self.plan.rounds)
         self.runner.say(f"Estimate: up to {estimate}.")
         if self.plan.confirm and not self.plan.confirm(estimate):
@@ -129,15 +131,15 @@ class _Improver:
         """Try one more set of edits, and say why to stop, if there is a reason."""
         if number > 1 and not self.plan.allows(self.runner.spent + self._cost_of(1, begun=True)):
             return "Another round would pass its limit of calls or tokens."
-        runs = self.runner.run(f"Round {number}, examples to study", self.studied, self.best)
+        choosing = self.parts[(number - 1) % len(self.parts)]
+        studied = [each for part in self.parts if part is not choosing for each in part]
+        runs = self.runner.run(f"Round {number}, examples to study", studied, self.best)
         self.read |= {run.id: run for run in runs}
         failures = [run for run in runs if run.verdict and not run.verdict.passed]
         if not failures:
             return "Every example that the coach may study passes."
         passes = [run for run in runs if run.verdict and run.verdict.passed]
-        # A window that holds only some of the failures gets others in each round.
-        skipped = len(failures) * (number - 1) // self.plan.rounds
-        failures = [*failures[skipped:], *failures[:skipped]]
+        random.Random(number).shuffle(failures)  # A window that holds only some gets others.
         self.runner.say(f"Round {number}: the coach is reading {len(failures)} failures")
         advice = self.runner.checkpoint.recall(
             f"round-{number}", lambda: self._consult(failures, passes)
@@ -148,19 +150,25 @@ class _Improver:
         tried = self.best._replace(candidates=candidates)
         if not (edits := _differences(self.best, tried)):
             return "The coach had no more edits."
-        gain = self._compare(f"Round {number}, trying the edits", self.choosing, self.best, tried)
+        gain = self._compare(f"Round {number}, trying the edits", choosing, self.best, tried)
         self.rounds.append(Round(edits=edits, gain=gain))
         self.runner.say(f"Round {number}: {gain}. {'Kept' if gain.is_clear else 'Not kept'}.")
         self.best = tried if gain.is_clear else self.best
         return None
 
     def _consult(self, failures: Sequence[Run], passes: Sequence[Run]) -> dict[str, Any]:
-        """The coach hears how its edits did, but never sees the examples that choose."""
+        """The coach hears how its edits did, but sees no example that will choose in this round."""
         history: list[dict[str, object]] = [
             {"edits_undone_as_no_clear_gain": each.edits, "on_other_examples": str(each.gain)}
             for each in self.rounds
             if not each.gain.is_clear
         ]
+        if self.rounds and not (last := self.rounds[-1].gain).is_clear:
+            for what, changed in ("they_fixed", last.fixed), ("they_broke", last.broken):
+                history += (
+                    {what: each.request, "answer": clip(each.after.answer, _ANSWER_CHARS)}
+                    for each in changed
+                )
         history += ({"fault_reported": each.what} for each in self.faults)
         advice = consult(self.ctx, self.best, failures, passes, history, has_users=False)
         return {
@@ -175,10 +183,9 @@ class _Improver:
 
     def _cost_of(self, rounds: int, *, begun: bool = False) -> Cost:
         """Of so many rounds and the last measurement, going by the runs so far."""
-        spent, studied = self.runner.spent, len(self.studied)
-        choosing = len(self.choosing) * (rounds + (not begun))
-        runs = rounds * studied + choosing + 2 * len(self.kept_back)
-        read = min(studied * spent.tokens // spent.runs, self.ctx.settings.model_window)
+        spent, sizes = self.runner.spent, [*map(len, self.parts)]
+        runs = rounds * sum(sizes) + max(sizes) * (not begun) + 2 * len(self.kept_back)
+        read = min(2 * max(sizes) * spent.tokens // spent.runs, self.ctx.settings.model_window)
         coach = Cost(calls=1, tokens=read + _COACH_TOKENS)
         budget = 0 if begun else self.ctx.settings.playbook_token_budget  # Each call may carry it.
         playbook = Cost(tokens=spent.calls * budget)
@@ -194,7 +201,7 @@ class _Improver:
         return result
 
 
-def _split(examples: Sequence[Any]) -> tuple[list[Any], list[Any], list[Any]]:
+def _split(examples: Sequence[Any]) -> tuple[list[list[Any]], list[Any]]:
     """Always the same way. A repeated input counts once, or it could be on both sides."""
     distinct = list({digest(each.inputs): each for each in examples}.values())
     if len(distinct) < FEWEST_EXAMPLES:
@@ -203,8 +210,8 @@ def _split(examples: Sequence[Any]) -> tuple[list[Any], list[Any], list[Any]]:
             f"{len(distinct)}. Forty or more give a gain that can be told from chance."
         )
     random.Random(0).shuffle(distinct)
-    quarter = len(distinct) // 4
-    return distinct[2 * quarter :], distinct[:quarter], distinct[quarter : 2 * quarter]
+    *parts, kept_back = (distinct[start::4] for start in range(4))
+    return parts, kept_back
 
 
 def _differences(old: Proposal, new: Proposal) -> tuple[str, ...]:

@@ -5,12 +5,12 @@ from functools import partial
 from itertools import islice
 
 from reflexio_langgraph.context import Context
-from reflexio_langgraph.errors import InputError
 from reflexio_langgraph.experience.coach import Advice, check_coach, consult
 from reflexio_langgraph.experience.proposal import COACH, Proposal
 from reflexio_langgraph.experience.results import Study, faults, improvements, keep_faults
 from reflexio_langgraph.ledger import Transaction
 from reflexio_langgraph.ledger.studies import count_unstudied, unstudied
+from reflexio_langgraph.limits import check_count
 from reflexio_langgraph.records import Job, Lesson, Run, now
 
 # These bound the work of one call to the coach, whatever the size of the database.
@@ -25,8 +25,7 @@ _TODAY = "studies-today"
 def study(ctx: Context, max_calls: int) -> Study:
     """Read new failures, newest first. Each call sees the candidates that earlier ones left."""
     check_coach(ctx)
-    if type(max_calls) is not int or max_calls < 1:
-        raise InputError(f"max_calls must be a whole number from 1, not {max_calls!r:.40}.")
+    check_count("max_calls", max_calls)
     ledger, made, found, read = ctx.ledger, list[Lesson](), [], dict[str, Run]()
     for _ in range(max_calls):
         if not (failures := list(islice(unstudied(ledger), _FAILURES))):

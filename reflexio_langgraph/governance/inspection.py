@@ -5,7 +5,6 @@ from datetime import datetime
 from typing import Any
 
 from reflexio_langgraph.context import Context
-from reflexio_langgraph.errors import InputError
 from reflexio_langgraph.governance.browsing import Browser
 from reflexio_langgraph.governance.decisions import get_lesson, rewritten
 from reflexio_langgraph.governance.dossier import (
@@ -23,7 +22,7 @@ from reflexio_langgraph.governance.review_input import (
     moment,
 )
 from reflexio_langgraph.governance.themes import Theme, find_themes
-from reflexio_langgraph.limits import check_id
+from reflexio_langgraph.limits import check_count, check_id
 from reflexio_langgraph.records import Conflict, Event, Lesson, Run
 
 _CALLS_A_REQUEST = 5  # A replay waits this many model timeouts for one request.
@@ -112,8 +111,7 @@ class Inspection:
             prepare: Given a past run, returns `input`, `config` or `context` for `graph.invoke`.
             progress: Told how many requests are done, and of how many.
         """
-        if type(limit) is not int or limit < 1:
-            raise InputError(f"limit must be a whole number from 1, not {limit!r:.40}.")
+        check_count("limit", limit)
         ctx, texts = self._ctx, checked_fields(self._ctx, when, do)
         lesson = ctx.ledger.transact(lambda tx: get_lesson(tx, id, version))
 

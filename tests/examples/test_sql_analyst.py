@@ -58,6 +58,15 @@ def test_its_tools_can_only_read(tmp_path, sql):
         run_query.invoke({"sql": sql})
 
 
+def test_each_examples_query_gives_its_answer(tmp_path):
+    database = runpy.run_path(str(TEMPLATE / "database.py"))
+    run_query, _ = database["sql_tools"](database["create_shop"](tmp_path / "shop.db"))
+
+    for line in (TEMPLATE / "examples.jsonl").read_text().splitlines():
+        outputs = json.loads(line)["outputs"]
+        assert json.loads(run_query.invoke(outputs["sql"])) == [[outputs["answer"]]]
+
+
 def test_improve_runs_its_examples(tmp_path):
     """The coach is scripted, and the stand-in knows only a month's figures."""
     rule = edit(when="Summing revenue", do="Keep only status = 'paid'.")

@@ -78,6 +78,27 @@ def test_the_gain_comes_from_examples_that_chose_nothing(memory, model):
     assert not any(f'{request}"' in read_by(model, 0) for request in kept_back | chose)
 
 
+def test_each_round_is_chosen_by_examples_that_it_did_not_study(open_memory):
+    memory = open_memory(model={"coach": (model := coach(USELESS, USELESS, GOOD))})
+    found = memory.improve(graph, EXAMPLES, evaluator=in_region)
+    requests = {each["inputs"]["question"] for each in EXAMPLES}
+    studied = [{each for each in requests if f'{each}"' in read_by(model, n)} for n in range(3)]
+    assert [*map(len, studied)] == [6, 6, 6]
+    assert not studied[2] & {each.request for each in found.rounds[2].gain.fixed}
+    assert requests - set.union(*studied) == {each.request for each in found.gain.fixed}
+
+
+def test_the_coach_sees_what_its_undone_edits_broke(open_memory):
+    def check(run):
+        return (KEY in run.answer) != (int(run.request.split()[-1]) % 3 > 0)
+
+    memory = open_memory(model={"coach": (model := coach(GOOD))})
+    [undone] = memory.improve(graph, EXAMPLES, evaluator=check).rounds
+    assert undone.gain.broken
+    for each in undone.gain.broken:
+        assert f'"they_broke":"{each.request}","answer":"{KEY}"' in read_by(model, 1)
+
+
 def test_an_edit_that_does_not_help_is_undone_and_the_coach_is_told(open_memory):
     memory = open_memory(model={"coach": (model := coach(USELESS, GOOD))})
     found = memory.improve(graph, EXAMPLES, evaluator=in_region)
