@@ -12,12 +12,11 @@ from uuid import UUID
 
 from langchain_core.embeddings import Embeddings
 
-from reflexio_langgraph import experience, governance, nodes, retrieval, wiring
+from reflexio_langgraph import governance, nodes, retrieval, wiring
 from reflexio_langgraph.context import Context
 from reflexio_langgraph.errors import ConfigurationError, NotFoundError, StoreError
 from reflexio_langgraph.governance import own_lessons
 from reflexio_langgraph.learning import intake, recorded_settings
-from reflexio_langgraph.learning.comparing import compare_lessons
 from reflexio_langgraph.learning.worker import Mode, Worker
 from reflexio_langgraph.ledger import Counters, Ledger
 from reflexio_langgraph.limits import (
@@ -41,6 +40,8 @@ if TYPE_CHECKING:
     from langchain_core.tools import BaseTool
     from langgraph.graph import StateGraph
     from langgraph.pregel import Pregel
+
+    from reflexio_langgraph.experience import Cost, Examples, Improvement, Study
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -145,7 +146,7 @@ class Reflexio:
             embedder=embedder,
             counters=Counters(opened),
             wake=lambda: self._worker.wake(),
-            comparer=compare_lessons,
+            comparer=wiring.compare_lessons,
             reranker=reranker,
             read_from=read_from,
             default_user=default_user,
@@ -430,7 +431,7 @@ class Reflexio:
 
     # Getting better at the job
 
-    def study(self, *, max_calls: int = 5) -> experience.Study:
+    def study(self, *, max_calls: int = 5) -> "Study":
         """Have the `coach` model read the new failures beside passes, and propose playbook edits.
 
         Args:
@@ -440,12 +441,14 @@ class Reflexio:
             for candidate in memory.study().candidates:
                 print(candidate.when, candidate.do)
         """
+        from reflexio_langgraph import experience
+
         return experience.study(self._context, max_calls)
 
     def improve(
         self,
         graph: Any,
-        examples: experience.Examples,
+        examples: "Examples",
         *,
         evaluator: Callable[..., Any],
         rounds: int = 3,
@@ -453,10 +456,10 @@ class Reflexio:
         max_tokens: int | None = None,
         concurrency: int = 4,
         prepare: Callable[[Any], Mapping[str, Any]] | None = None,
-        confirm: Callable[[experience.Cost], bool] | None = None,
+        confirm: "Callable[[Cost], bool] | None" = None,
         resume: bool = True,
         progress: bool = True,
-    ) -> experience.Improvement:
+    ) -> "Improvement":
         """Learn from examples, and leave as candidates the edits that are measured to help.
 
         This really calls the graph's tools. It touches no user's thread or lessons.
@@ -481,6 +484,8 @@ class Reflexio:
             if found.helped:
                 memory.review.approve_all(found.candidate_ids, by="rita")
         """
+        from reflexio_langgraph import experience
+
         plan = experience.Plan(
             evaluator,
             rounds,
@@ -495,10 +500,10 @@ class Reflexio:
         with nodes.player(self._context, graph) as play:
             return experience.improve(self._context, play, examples, plan)
 
-    async def aimprove(
-        self, graph: Any, examples: experience.Examples, **options: Any
-    ) -> experience.Improvement:
+    async def aimprove(self, graph: Any, examples: "Examples", **options: Any) -> "Improvement":
         """`improve`, with the same `examples` and `options`, on the caller's event loop."""
+        from reflexio_langgraph import experience
+
         ctx, plan = self._context, experience.Plan(**options)
         with nodes.player(ctx, graph, loop=asyncio.get_running_loop()) as play:
             return await asyncio.to_thread(experience.improve, ctx, play, examples, plan)

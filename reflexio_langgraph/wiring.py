@@ -1,18 +1,21 @@
 """From the arguments of `Reflexio` to its parts. A mistake in them raises here, at once."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 from langchain_core.embeddings import Embeddings
 
+from reflexio_langgraph.context import Context
 from reflexio_langgraph.errors import ConfigurationError, InputError
 from reflexio_langgraph.governance.sorting import guess_sorts
 from reflexio_langgraph.ledger import Layout
 from reflexio_langgraph.ledger.migration import migrate
 from reflexio_langgraph.limits import check_id
 from reflexio_langgraph.models import Models
+from reflexio_langgraph.records import Lesson
+from reflexio_langgraph.records.edits import Relation
 from reflexio_langgraph.store import Store, open_store
 
 StoreLike = str | os.PathLike[str] | Store
@@ -46,6 +49,13 @@ def _open(
         store.use_index({"embed": embedder})
         return store, embedder
     return open_store(os.fspath(store), index={"embed": embedder}), embedder
+
+
+def compare_lessons(ctx: Context, lesson: Lesson, others: Sequence[Lesson]) -> dict[str, Relation]:
+    """The comparer, which loads on first use as the other learners do."""
+    from reflexio_langgraph.learning import comparing
+
+    return comparing.compare_lessons(ctx, lesson, others)
 
 
 def layout(tenant: str | None, agent: str) -> Layout:

@@ -163,8 +163,8 @@ def _check(runs: Sequence[Run], proposal: Proposal | None) -> None:
     has_edits = bool(proposal and proposal.candidates)  # Those may really break every run.
     if len(errors) == len(runs) and not has_edits:
         raise ConfigurationError(
-            f"The graph raised on every example, first {errors[0]}. If it needs more than an "
-            "example's inputs, pass prepare=."
+            f"The graph raised on every example, first {errors[0].rstrip('.')}. If it needs more "
+            "than an example's inputs, pass prepare=."
         )
     if 2 * sum(run.verdict is None for run in runs) > len(runs):
         cause = f"the graph raised {errors[0]}" if errors else "it paused, or got None"

@@ -9,9 +9,7 @@ from dataclasses import replace
 
 from reflexio_langgraph.context import Context
 from reflexio_langgraph.errors import BudgetError, EmbeddingError, OutageError, StoreError
-from reflexio_langgraph.experience import queue_study, study_in_background
 from reflexio_langgraph.governance import promote
-from reflexio_langgraph.learning.pipeline import learn
 from reflexio_langgraph.ledger import Layout, Queue, Transaction
 from reflexio_langgraph.ledger.daily import add_up
 from reflexio_langgraph.ledger.leases import (
@@ -148,6 +146,10 @@ def _together(job: Job) -> tuple[object, ...]:
 
 
 def _do(ctx: Context, jobs: Sequence[Job]) -> None:
+    # The learners load with the first job, so that no application's start waits for them.
+    from reflexio_langgraph.experience import queue_study, study_in_background
+    from reflexio_langgraph.learning.pipeline import learn
+
     if jobs[0].kind == "learn":
         learn(ctx, *jobs)
         add_up(ctx.ledger, at_least=_UNCOUNTED)

@@ -10,7 +10,6 @@ from langgraph.types import Command
 
 from reflexio_langgraph.concurrency import Call, Flow
 from reflexio_langgraph.context import Context
-from reflexio_langgraph.learning import extraction
 from reflexio_langgraph.learning.cleaning import clean_run, clean_verdict
 from reflexio_langgraph.models import Models
 from reflexio_langgraph.nodes import chat
@@ -70,15 +69,15 @@ class Retries:
         # A private turn goes to none of our models.
         ctx = self._ctx if live.caller.learn else replace(self._ctx, models=Models(None))
         earlier = self._reflections
+
+        def reflect() -> Draft:
+            from reflexio_langgraph.learning import extraction  # Slow to load, and seldom needed.
+
+            own = clean_run(ctx, live.turn.own_part(run))
+            return extraction.reflect(ctx, own, clean_verdict(ctx, verdict), earlier)
+
         try:
-            reflection = yield Call(
-                lambda: extraction.reflect(
-                    ctx,
-                    clean_run(ctx, live.turn.own_part(run)),
-                    clean_verdict(ctx, verdict),
-                    earlier,
-                )
-            )
+            reflection = yield Call(reflect)
         except Exception as error:  # noqa: BLE001 - the attempt's own result stands
             ctx.fault("retry", error)
             return False

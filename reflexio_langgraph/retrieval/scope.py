@@ -1,8 +1,7 @@
 """Which lessons one caller may be served. Every lesson that recall sees comes through here."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from reflexio_langgraph.context import Context
@@ -42,12 +41,20 @@ class Scope:
     tags: Collection[str] = ()
     opted_out: bool = False
     """The user has switched off their own lessons. Nobody can switch off the playbooks."""
+    _indexes: list[LessonIndex] = field(default_factory=list, init=False)
+    _read: dict[tuple[str, str], Lesson | None] = field(default_factory=dict, init=False)
+    """By agent and id, so that open conflicts cost no more reads than the rules did."""
 
-    @cached_property
+    @property
     def indexes(self) -> list[LessonIndex]:
-        agents = dict.fromkeys((self.ctx.ledger.agent, *self.ctx.read_from))
-        owners = dict.fromkeys((self.user_id, None))
-        return [self._index(self.ledger(agent), owner) for agent in agents for owner in owners]
+        """Read once. Python 3.11's `cached_property` would make every request wait for one lock."""
+        if not self._indexes:
+            agents = dict.fromkeys((self.ctx.ledger.agent, *self.ctx.read_from))
+            owners = dict.fromkeys((self.user_id, None))
+            found = [self._index(self.ledger(agent), owner) for agent in agents for owner in owners]
+            self._read.update(((index.agent, e.id), e) for index in found for e in index.rules)
+            self._indexes[:] = found
+        return self._indexes
 
     @property
     def searched(self) -> list[LessonIndex]:
@@ -71,7 +78,10 @@ class Scope:
 
     def find(self, ids: Collection[str], agent: str) -> list[Lesson]:
         """Those of these lessons that are in force for this caller."""
-        found = map(self.ledger(agent).lesson, ids) if ids else ()
+        for id in ids:
+            if (agent, id) not in self._read:
+                self._read[agent, id] = self.ledger(agent).lesson(id)
+        found = (self._read[agent, id] for id in ids)
         return [lesson for lesson in found if lesson and not self._why_not_in_force(lesson)]
 
     def _why_not_in_force(self, lesson: Lesson) -> Why | None:

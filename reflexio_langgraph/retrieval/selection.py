@@ -63,7 +63,7 @@ class Selection:
         self._settings, self._floor, self._tools = settings, floor, tools
         self._chosen: dict[str, Explanation] = {}
         self._left_out: list[Explanation] = []
-        self._spent: Counter[tuple[str, bool]] = Counter()
+        self._spent: dict[tuple[str, bool], int] = {}
         self._cases: list[Explanation] = []
         self._counted = 0
         self._replaced: dict[str, Lesson] = {}
@@ -76,14 +76,14 @@ class Selection:
             if refusal := self._surplus(match):
                 self._left_out.append(refusal)
                 continue
-            sides = [match.because(self._why_given(match), given=True)]
-            for other in (each for each in opponents if each.id not in self._chosen):
-                side = Explanation(lesson=other, agent=match.agent, rule=other.is_rule)
-                sides.append(side.because("in_conflict", match.lesson, given=True))
-            if self._pay_for(sides):
-                self._take(sides)
-            else:
+            others = [each for each in opponents if each.id not in self._chosen]
+            if not self._pay_for([match.lesson, *others]):
                 self._left_out.append(match.because("over_budget"))
+                continue
+            self._take(match.because(self._why_given(match), given=True))
+            for other in others:
+                side = Explanation(lesson=other, agent=match.agent, rule=other.is_rule)
+                self._take(side.because("in_conflict", match.lesson, given=True))
 
     def explain(self, refused: Iterable[Explanation]) -> list[Explanation]:
         """Every lesson considered, the chosen first, in the form in which it may be shown."""
@@ -135,27 +135,26 @@ class Selection:
             is_full |= self._counted >= settings.max_lessons
         return match.because("over_limit") if is_full else None
 
-    def _pay_for(self, sides: Sequence[Explanation]) -> bool:
-        costs: Counter[tuple[str, bool]] = Counter()
+    def _pay_for(self, sides: Sequence[Lesson]) -> bool:
+        spent = dict(self._spent)
         for side in sides:
-            costs[_budget_of(side.lesson), side.rule] += entry_tokens(side.lesson)
-        for (budget, is_rule), tokens in costs.items():
-            frame = FRAME_TOKENS if budget == "token_budget" else 0
-            if frame + self._spent[budget, is_rule] + tokens > getattr(self._settings, budget):
+            budget = _budget_of(side)
+            key, frame = (budget, side.is_rule), FRAME_TOKENS if budget == "token_budget" else 0
+            spent[key] = spent.get(key, 0) + entry_tokens(side)
+            if frame + spent[key] > getattr(self._settings, budget):
                 return False
-        self._spent.update(costs)
+        self._spent = spent
         return True
 
-    def _take(self, sides: Sequence[Explanation]) -> None:
-        for side in sides:
-            lesson = side.lesson
-            self._chosen[lesson.id] = side
-            self._counted += not lesson.standing
-            self._replaced |= dict.fromkeys(lesson.parts, lesson)
-            if side.rule:
-                self._said[_what_it_says(lesson)] = lesson
-            else:
-                self._cases.append(side)
+    def _take(self, side: Explanation) -> None:
+        lesson = side.lesson
+        self._chosen[lesson.id] = side
+        self._counted += not lesson.standing
+        self._replaced |= dict.fromkeys(lesson.parts, lesson)
+        if side.rule:
+            self._said[_what_it_says(lesson)] = lesson
+        else:
+            self._cases.append(side)
 
     def _served(self, match: Explanation) -> Explanation:
         """A playbook loses whatever came from, or points to, another user."""

@@ -1,4 +1,6 @@
 import json
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 import pytest
@@ -154,6 +156,29 @@ def test_both_sides_of_a_conflict_are_shown_with_a_request_to_ask(open_memory, p
     assert (
         retrieval.narrow(memory.recall(FLIGHT, user_id="ada"), shown=(), token_budget=45).text == ""
     )
+
+
+def test_conflicts_among_rules_cost_no_read_of_their_own(memory, put, monkeypatch):
+    ids = [f"desk-{number}" for number in range(5)]
+    for id in ids:
+        put(memory, "book a flight", f"Use {id}.", id=id, sort="rule", conflicts=(*{*ids} - {id},))
+    keys, get = [], memory.store.get
+    monkeypatch.setattr(memory.store, "get", lambda ns, key: keys.append(key) or get(ns, key))
+    assert memory.recall(FLIGHT, user_id="ada").text.count("conflict: ask first") == 10
+    assert not {*keys} & {*ids}
+
+
+def test_one_slow_read_holds_up_no_other_users_recall(memory, put, monkeypatch):
+    both, revision = threading.Barrier(2, timeout=30), memory.store.revision
+
+    def together(namespace):
+        both.wait()
+        return revision(namespace)
+
+    monkeypatch.setattr(memory.store, "revision", together)
+    with ThreadPoolExecutor(2) as pool:
+        recalls = pool.map(lambda user: memory.recall(FLIGHT, user_id=user), ("ada", "bob"))
+    assert [each.why for each in recalls] == ["no_lessons"] * 2
 
 
 def test_a_lesson_that_the_thread_shows_is_credited_but_not_repeated(memory, put):

@@ -218,8 +218,9 @@ def test_scrubbing_leaves_no_trace_of_what_was_deleted(store, connect, path):
     assert b"zebra" not in content
 
 
-def test_importing_the_library_loads_no_vector_code():
+def test_importing_the_library_loads_no_vector_code_and_no_learner():
     program = "import sys; from reflexio_langgraph import Reflexio; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
     assert "reflexio_langgraph.store" in loaded
     assert not {"numpy", "numkong", "sqlite_vec"} & {*loaded}
+    assert not [name for name in loaded if name.endswith((".experience", ".keyless", ".llm"))]
