@@ -11,7 +11,7 @@ from typing import cast
 from langchain_core.embeddings import Embeddings
 from langchain_core.runnables import Runnable, RunnableConfig
 
-from reflexio_langgraph.errors import ConfigurationError, ModelError
+from reflexio_langgraph.errors import ConfigurationError, ModelError, OutageError
 from reflexio_langgraph.limits import storable
 from reflexio_langgraph.models import roles
 from reflexio_langgraph.models.answers import Answer, instructions, read_answer
@@ -105,7 +105,8 @@ class Models:
             system: The instructions. They should not vary, so that a provider can cache them.
             max_tokens: Room for the answer. An application's own model keeps its own limit.
             check: Says what is wrong with an answer, if anything. The answer then goes back to the
-                model once, with that reason, and the second answer is returned unchecked.
+                model once, with that reason. The second answer is returned unchecked or, if there
+                is no usable one, the first, whose sound parts the caller can still keep.
             on_tokens: Is told what each reply cost, even one that is then rejected.
         """
         if role not in self._chat:
@@ -137,7 +138,12 @@ class Models:
         if not (reason := check and check(answer)):
             return answer
         objection = f"That reply failed a check:\n{reason}\nGive the whole reply again, corrected."
-        return send(("assistant", answer.model_dump_json(by_alias=True)), ("user", objection))
+        try:
+            return send(("assistant", answer.model_dump_json(by_alias=True)), ("user", objection))
+        except OutageError:
+            raise
+        except ModelError:
+            return answer
 
     def close(self) -> None:
         """Close the connections that were opened here. The application's own models stay open."""

@@ -210,3 +210,14 @@ def test_a_model_splits_passages_and_is_asked_only_about_changed_ones(open_memor
     assert [each.text for each in proposal.left_out] == ["Welcome."]
     assert [propose(each, memory).new for each in (text, f"{text}\n\nWave.")] == [0, 1]
     assert asked == [[1, 3, 5], [7]]
+
+
+def test_a_passage_keeps_its_own_words_if_the_model_invents_a_code_twice(open_memory, propose):
+    rules = {1: "Offer SAVE20.", 3: "Smile."}
+    passages = [
+        {"passage": line, "rules": [{"when": "Selling", "do": do}], "left_out": ""}
+        for line, do in rules.items()
+    ]
+    model = ScriptedChatModel(lambda messages: json.dumps({"passages": passages}))
+    proposal = propose("Offer a voucher.\n\nAlways smile.", open_memory(model=model, worker="off"))
+    assert [each.do for each in proposal.candidates] == ["Offer a voucher.", "Smile."]

@@ -156,6 +156,18 @@ def test_an_answer_that_fails_a_check_goes_back_once_with_the_reason(models, pro
     assert "Grade this." in asked and "fine" in answered and "0.5 is low." in objected
 
 
+@pytest.mark.parametrize("second", [Says('{"title": "ag', "cut"), Fault(400, "Too long.")])
+def test_the_first_answer_is_not_lost_with_an_unusable_second(models, provider, second):
+    provider.replies = [GOOD, second]
+    assert ask(models, check=lambda grade: "It is low.").title == "fine"
+
+
+def test_an_outage_before_the_second_answer_is_raised(models, provider):
+    provider.replies = [GOOD, Fault(503)]
+    with pytest.raises(OutageError):
+        ask(models, check=lambda grade: "It is low.")
+
+
 def test_an_answer_that_passes_its_check_is_one_call():
     assert ask(Models(ScriptedChatModel([GOOD])), check=lambda grade: None).score == 0.5
 

@@ -128,7 +128,7 @@ def _drafts(
     project: str | None,
     left_out: list[LeftOut],
 ) -> Iterator[_Draft]:
-    """The model's rules for each passage. A passage that no model converted is one rule."""
+    """The model's rules for each passage. One that no model converted faithfully is one rule."""
     converted = _convert(ctx, passages, changed, earlier) if ctx.models.has("generation") else {}
     batch = new_id()
     for passage in changed:
@@ -162,17 +162,21 @@ def _convert(
             prompt = json_line({"document": document, "convert": lines, "earlier_rules": rules})
             if tokens_in(prompt) <= room:
                 break
+        objection = partial(_objection, prompt)
         reply = ctx.ask(
             "generation",
             prompt,
             DocumentRules,
             system=system,
             max_tokens=min(4 * _BATCH_TOKENS, ctx.settings.model_window // 4),
-            check=partial(_objection, prompt),
+            check=objection,
         )
         for each in reply.passages:
             if each.passage in lines and converted.setdefault(each.passage, each) is not each:
                 converted[each.passage].rules += each.rules
+        for each in reply.passages:
+            if each.passage in lines and objection(DocumentRules(passages=[each])):
+                converted.pop(each.passage, None)
     return converted
 
 
