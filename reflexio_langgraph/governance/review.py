@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from reflexio_langgraph.errors import InputError
 from reflexio_langgraph.governance import (
@@ -25,7 +25,6 @@ from reflexio_langgraph.governance.erasure import (
     unquote_erased,
 )
 from reflexio_langgraph.governance.inspection import Inspection
-from reflexio_langgraph.governance.playbook_files import documents, sync
 from reflexio_langgraph.governance.replay_results import drop_replay, prune_replays
 from reflexio_langgraph.governance.retention import in_batches
 from reflexio_langgraph.governance.review_input import (
@@ -42,6 +41,9 @@ from reflexio_langgraph.governance.rollback import roll_back_lesson, roll_back_p
 from reflexio_langgraph.ledger import Transaction
 from reflexio_langgraph.limits import check_id, check_project
 from reflexio_langgraph.records import Kind, Lesson, Remark, Sort, Status
+
+if TYPE_CHECKING:
+    from reflexio_langgraph.governance.playbook_files import documents, sync
 
 T = TypeVar("T")
 
@@ -102,7 +104,7 @@ class Review(Inspection):
         project: str | None = None,
         reason: str | None = None,
         encoding: str | None = None,
-    ) -> documents.Proposal:
+    ) -> "documents.Proposal":
         """Turn Markdown or plain text into candidates. Run again, it proposes only what changed.
 
         Args:
@@ -113,12 +115,16 @@ class Review(Inspection):
             proposal = memory.review.propose_file("AGENTS.md", by="rita")
             memory.review.approve_all([each.id for each in proposal.candidates], by="rita")
         """
+        from reflexio_langgraph.governance.playbook_files import documents
+
         project = check_project(project)
         decision = signed(self._ctx, by, reason)
         return documents.propose_file(self._ctx, Path(path), project, encoding, decision)
 
     def pull(self, path: str | Path) -> list[Lesson]:
         """Write the playbooks to a Markdown file that `push` reads, and return them."""
+        from reflexio_langgraph.governance.playbook_files import sync
+
         return sync.pull(self._ctx, Path(path))
 
     def push(
@@ -129,7 +135,7 @@ class Review(Inspection):
         prune: bool = False,
         dry_run: bool = False,
         reason: str | None = None,
-    ) -> sync.Pushed:
+    ) -> "sync.Pushed":
         """Make the playbooks match a file that `pull` wrote, all at once or not at all.
 
         Args:
@@ -140,6 +146,8 @@ class Review(Inspection):
             staging.review.pull("playbooks.md")
             print(production.review.push("playbooks.md", by="rita").diff)
         """
+        from reflexio_langgraph.governance.playbook_files import sync
+
         ctx, file, decision = self._ctx, Path(path), signed(self._ctx, by, reason)
         return self._decide(
             lambda tx: sync.push(ctx, tx, file, decision, prune=prune, dry_run=dry_run)

@@ -17,7 +17,6 @@ from reflexio_langgraph.context import Context
 from reflexio_langgraph.errors import InputError
 from reflexio_langgraph.governance.consolidation import consolidate
 from reflexio_langgraph.governance.decisions import put_in_force
-from reflexio_langgraph.governance.playbook_files.markdown import STATED
 from reflexio_langgraph.governance.review_input import Decision
 from reflexio_langgraph.governance.sorting import guess_sorts
 from reflexio_langgraph.governance.support import recount
@@ -36,6 +35,7 @@ from reflexio_langgraph.records import (
     Thread,
     Use,
 )
+from reflexio_langgraph.records.lesson import STATED
 
 Row = dict[str, Any]
 

@@ -1,14 +1,17 @@
 """Show tracers which lessons a run was given, as a retriever's run beside the model call."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from langchain_core.callbacks import BaseCallbackManager, CallbackManager
-from langchain_core.documents import Document
 
 from reflexio_langgraph.concurrency import Call, Flow
 from reflexio_langgraph.nodes.internals import OwnHandler
 from reflexio_langgraph.nodes.run import LiveRun
 from reflexio_langgraph.records import Attachment
+
+if TYPE_CHECKING:
+    from langchain_core.documents import Document
 
 _NAME = "reflexio_lessons"
 
@@ -33,7 +36,9 @@ def trace(
     yield Call(lambda: manager.on_retriever_start(None, "", name=_NAME).on_retriever_end(documents))
 
 
-def _documents(attachments: Sequence[Attachment]) -> list[Document]:
+def _documents(attachments: Sequence[Attachment]) -> "list[Document]":
+    from langchain_core.documents import Document
+
     shown: dict[str, Document] = {}
     for attachment in attachments:
         for given in attachment.given:

@@ -14,6 +14,12 @@ Sort = Literal["rule", "case"]
 Status = Literal[
     "active", "candidate", "rejected", "retired", "superseded", "withdrawn", "quarantined"
 ]
+TERMS = (
+    "project", "sort", "kind", "standing", "overridable", "agent_versions", "expires_at", "tags",
+    "tools", "cause", "expected", "coexists",
+)  # fmt: skip
+STATED = ("when", "do", *TERMS)
+"""All that a file says of a playbook, beside its id and its examples."""
 
 
 class Advice(Record):

@@ -16,14 +16,9 @@ from reflexio_langgraph.errors import InputError
 from reflexio_langgraph.governance.playbook_files.passages import blocks, lines_of, span
 from reflexio_langgraph.limits import check_id, visible
 from reflexio_langgraph.records import Lesson
+from reflexio_langgraph.records.lesson import TERMS
 
 TITLE = "# Playbooks"
-TERMS = (
-    "project", "sort", "kind", "standing", "overridable", "agent_versions", "expires_at", "tags",
-    "tools", "cause", "expected", "coexists",
-)  # fmt: skip
-STATED = ("when", "do", *TERMS)
-"""All that a file says of a playbook, beside its id and its examples."""
 
 _DEFAULT = Lesson(when="", do="", sort="rule")
 _KEYS = ("id", *TERMS, "examples", "escaped")

@@ -16,11 +16,12 @@ from reflexio_langgraph.governance import decisions
 from reflexio_langgraph.governance.decisions import get_lesson, rewritten
 from reflexio_langgraph.governance.neighbours import current, named
 from reflexio_langgraph.governance.playbook_files import markdown
-from reflexio_langgraph.governance.playbook_files.markdown import STATED, TERMS, Entry, own_examples
+from reflexio_langgraph.governance.playbook_files.markdown import Entry, own_examples
 from reflexio_langgraph.governance.playbook_files.passages import name_of, read_text
 from reflexio_langgraph.governance.review_input import Decision, as_typed
 from reflexio_langgraph.ledger import Transaction
 from reflexio_langgraph.records import Event, Lesson
+from reflexio_langgraph.records.lesson import STATED, TERMS
 from reflexio_langgraph.retrieval import playbook_fit
 
 _PUSHED = "Pushed from "
