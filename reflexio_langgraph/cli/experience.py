@@ -59,11 +59,13 @@ def improve(
     def confirm(_: "Cost") -> bool:
         return not estimate and (yes or not sys.stdin.isatty() or typer.confirm("Go on?", err=True))
 
+    # The graph's module may open this database too, and its choices must come first.
+    agent, judge = load_object(graph), load_object(evaluator, call=False)
     with options.open(create=True, model=model) as memory:
         found = memory.improve(
-            load_object(graph),
+            agent,
             examples,
-            evaluator=load_object(evaluator, call=False),
+            evaluator=judge,
             rounds=rounds,
             max_calls=max_calls,
             max_tokens=max_tokens,

@@ -43,3 +43,10 @@ def test_improve_gives_the_command_that_approves_and_evaluate_guards_the_result(
     write([*EXAMPLES[:2], *(e | {"outputs": {"region": "us-east-1"}} for e in EXAMPLES[2:5])])
     assert "Deploy service number 4" in cli("evaluate", *ON_EXAMPLES, code=1).stdout
     assert len(cli.json("evaluate", *ON_EXAMPLES, "--tolerance", 20)["broken"]) == 3
+
+
+def test_improve_loads_the_graph_before_it_creates_a_database(cli, model):
+    write(EXAMPLES)
+    failed = cli("improve", *ON_EXAMPLES, *model, "--graph", "absent:graph", code=1)
+    assert "absent" in failed.output
+    assert not Path(cli.db).exists()
