@@ -18,6 +18,7 @@ from reflexio_langgraph.importers.found import Conversation, Found
 from reflexio_langgraph.importers.scores import Score, with_scores
 from reflexio_langgraph.importers.turns import is_turn, read_turns, turns_in
 from reflexio_langgraph.messages import text_of
+from reflexio_langgraph.messages.trajectory import calls_answered
 from reflexio_langgraph.records import Message, ToolCall
 from reflexio_langgraph.text.names import Fields, first, fold
 
@@ -222,22 +223,22 @@ def _with_tool_runs(messages: Sequence[Message], tools: Sequence[Fields]) -> lis
     messages = list(messages)
     request = max((n for n, m in enumerate(messages) if m.role == "user"), default=0)
     calls = [call for message in messages[request:] for call in message.tool_calls]
-    results = {m.tool_call_id: n for n, m in enumerate(messages) if m.role == "tool"}
+    results = {id(call): n for n, call in calls_answered(messages).items()}
     has_failure = any(map(_error, tools))
     missing: list[Message] = []
-    before: dict[str | None, list[Message]] = {}
-    late: dict[str | None, Message] = {}
+    before: dict[int, list[Message]] = {}
+    late: dict[int, Message] = {}
     for number, run in enumerate(tools, 1):
         named = [call for call in calls if call.name == run.get("name")]
         same = [call for call in calls if call.id == run.get("call_id")]
         same = same or [call for call in named if call.args == run.get("inputs")] or named
         if same:
             calls.remove(call := same[0])
-            before[call.id], missing = missing, []
-            if call.id not in results:
-                late[call.id] = _result(run, call)
+            before[key := id(call)], missing = missing, []
+            if key not in results:
+                late[key] = _result(run, call)
             elif _error(run):
-                messages[results[call.id]] = messages[results[call.id]].replace(is_error=True)
+                messages[results[key]] = messages[results[key]].replace(is_error=True)
         elif has_failure:  # With the calls that worked, which show how it was put right.
             name, args = str(run.get("name") or "tool"), fold(run.get("inputs"))
             if "kwargs" in args:  # A traced function's, as `as_inputs` gives them.
@@ -245,9 +246,9 @@ def _with_tool_runs(messages: Sequence[Message], tools: Sequence[Fields]) -> lis
             call = ToolCall(name=name, args=args, id=f"run_{number}")
             missing += [Message(role="assistant", tool_calls=(call,)), _result(run, call)]
     for n in reversed(range(request, len(messages))):
-        ids = [call.id for call in messages[n].tool_calls]
-        earlier = (message for id in ids for message in before.pop(id, ()))
-        messages[n : n + 1] = [*earlier, messages[n], *(late[id] for id in ids if id in late)]
+        keys = [*map(id, messages[n].tool_calls)]
+        earlier = (message for key in keys for message in before.pop(key, ()))
+        messages[n : n + 1] = [*earlier, messages[n], *(late[key] for key in keys if key in late)]
     end = len(messages) - (messages[-1].role == "assistant" and not messages[-1].tool_calls)
     return [*messages[:end], *missing, *messages[end:]]
 

@@ -1,7 +1,7 @@
 """A run's tool calls, each with its result."""
 
 import json
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 from typing import NamedTuple
@@ -30,6 +30,21 @@ class Step:
     @property
     def tool(self) -> str:
         return self.call.name
+
+
+def calls_answered(messages: Iterable[Message]) -> dict[int, ToolCall]:
+    """The call that each result names, by the result's index.
+
+    Some servers number the calls of every reply from zero, so an id means its latest call.
+    """
+    found = {}
+    waiting: dict[str | None, list[ToolCall]] = {}
+    for at, message in enumerate(messages):
+        for call in reversed(message.tool_calls):
+            waiting.setdefault(call.id, []).append(call)
+        if message.tool_call_id and waiting.get(message.tool_call_id):
+            found[at] = waiting[message.tool_call_id].pop()
+    return found
 
 
 def steps(run: Run) -> list[Step]:

@@ -160,10 +160,10 @@ class Observer(OwnHandler, GraphCallbackHandler):
         self, serialized: dict[str, Any], messages: list[list[BaseMessage]], **kwargs: Any
     ) -> None:
         for prompt in messages:
-            self._recorder.note_prompt(prompt)
+            self._recorder.shown.note(prompt)
 
     def on_llm_start(self, serialized: dict[str, Any], prompts: list[str], **kwargs: Any) -> None:
-        self._recorder.note_prompt(prompts)
+        self._recorder.shown.note(prompts)
 
     def on_llm_end(self, response: LLMResult, **kwargs: Any) -> None:
         for best, *_ in filter(None, response.generations):

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+from reflexio_langgraph.messages.trajectory import calls_answered
 from reflexio_langgraph.nodes import chat
 from reflexio_langgraph.records import Message, ToolCall
 
@@ -20,23 +21,24 @@ def with_decisions(
     if the middleware marked its message among the `originals`.
     """
     decisions = list(_decisions(resume))
-    marked = {chat.field(each, "tool_call_id") for each in originals if _is_rejection(each)}
-    calls = {call.id: call for message in (*history, *new) for call in message.tool_calls}
-    edits = _edits(decisions, [m for m in new if m.role == "tool"], calls)
+    rejections = filter(_is_rejection, originals)
+    marked = {(chat.field(each, "tool_call_id"), chat.identity(each)) for each in rejections}
+    calls = calls_answered((*history, *new))
+    results = {at: each for at, each in enumerate(new, len(history)) if at in calls}
+    edits = _edits(decisions, results, calls)
     reasons = [each.get("message") or "" for each in decisions if each["type"] == "reject"]
     decided: list[Message] = []
     said: list[str] = []
-    for message in (*new, None):
+    for at, message in enumerate((*new, None), len(history)):
         if message is None or message.role != "tool":
             decided += [Message(role="user", content=text, corrects=True) for text in said if text]
             said = []
-        elif message.tool_call_id in edits:
+        elif at in edits:
             result = message.content.partition(_RESULT)[2].lstrip() or message.content
-            edited = edits[message.tool_call_id]
-            message = message.replace(content=result, corrects=True, edited=edited)
+            message = message.replace(content=result, corrects=True, edited=edits[at])
         elif message.is_error:
             reason = next((each for each in reasons if _gives(message, each)), None)
-            if message.tool_call_id in marked:
+            if (message.tool_call_id, message.id) in marked:
                 reason = message.content.partition(_REASON)[2]
             if reason is not None:
                 said.append(reason)
@@ -74,19 +76,19 @@ def _gives(result: Message, reason: str) -> bool:
 
 def _edits(
     decisions: Sequence[Mapping[str, Any]],
-    results: Sequence[Message],
-    calls: Mapping[str | None, ToolCall],
-) -> dict[str | None, ToolCall]:
+    results: Mapping[int, Message],
+    calls: Mapping[int, ToolCall],
+) -> dict[int, ToolCall]:
     """The call that ran in the place of each edited one. Decisions come in order, with no ids."""
-    edits: dict[str | None, ToolCall] = {}
+    edits: dict[int, ToolCall] = {}
     for action in (each.get("edited_action") for each in decisions):
         if not isinstance(action, Mapping) or not isinstance(action.get("args"), Mapping):
             continue
         name, args = str(action.get("name")), dict(action["args"])
         notice = f"{name} with arguments {json.dumps(args, default=str)}"
-        free = [m for m in results if m.tool_call_id in calls.keys() - edits.keys()]
-        named = [m for m in free if notice in m.content] or [m for m in free if m.name == name]
-        if named and (len(named) == 1 or notice in named[0].content):
-            call = calls[named[0].tool_call_id]
-            edits[call.id] = call.replace(name=name, args=args)
+        free = {at: result for at, result in results.items() if at not in edits}
+        noticed = [at for at, result in free.items() if notice in result.content]
+        named = [at for at, result in free.items() if result.name == name]
+        if found := noticed or (named if len(named) == 1 else []):
+            edits[found[0]] = calls[found[0]].replace(name=name, args=args)
     return edits

@@ -1,9 +1,6 @@
-"""Record one attempt of a run, cheaply as it goes, and turn that into messages at its end.
+"""Record one attempt of a run, cheaply as it goes, and turn that into messages at its end."""
 
-No more is recorded than the models were shown, so that the application's redaction holds.
-"""
-
-import string
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -12,18 +9,14 @@ from typing import Any
 
 from reflexio_langgraph.errors import InputError
 from reflexio_langgraph.messages import read_messages
+from reflexio_langgraph.messages.trajectory import calls_answered
 from reflexio_langgraph.nodes import chat
 from reflexio_langgraph.nodes.human_in_the_loop import with_decisions
+from reflexio_langgraph.nodes.shown import UNSEEN, Shown
 from reflexio_langgraph.nodes.state import answer_in, messages_in, split_request
 from reflexio_langgraph.records import Message, Run, Setup, ToolCall, now
-from reflexio_langgraph.retrieval.block import strip_lessons
 
 _HISTORY = 24
-
-_UNSEEN = "[…]"
-# Messages further back than this were noted at an earlier call, or are too old to be recorded.
-_RECENT = 48
-_ALIKE = 0.6
 _SYSTEM_PROMPTS = 8  # One that shows the time or a step count differs at every call.
 
 
@@ -53,9 +46,7 @@ class Recorder:
     """The state's messages when the first node began."""
     began_at: datetime = field(default_factory=now)
     latest: list[Any] = field(default_factory=list)
-    shown: set[str] = field(default_factory=set)
-    """The text of each message that a model was shown."""
-    shown_by_id: dict[str, str] = field(default_factory=dict)
+    shown: Shown = field(default_factory=Shown)
     tools: dict[str, ToolUse] = field(default_factory=dict)
     reply: Any = None
     """The last message that a model wrote."""
@@ -79,13 +70,6 @@ class Recorder:
         found = (at for at, each in enumerate(self.latest, 1) if chat.identity(each) in stored)
         if self.first and (count := max(found, default=0)) > len(self.first):
             self.first, self.earlier, self.asked = self.latest[:count], [], []
-
-    def note_prompt(self, prompt: Sequence[Any]) -> None:
-        for message in prompt[-_RECENT:]:
-            text = chat.text(message)
-            self.shown.add(text)
-            if key := chat.field(message, "tool_call_id") or chat.identity(message):
-                self.shown_by_id[key] = text
 
     def note_reply(self, reply: Any) -> None:
         self.reply = reply
@@ -126,6 +110,7 @@ class Recorder:
         """The run with its messages, the earlier ones that the state holds, and its cost."""
         earlier, asked, after = self._parts()
         finished = run.ending == "finished"
+        self.shown.drop_shared_ids(self.latest, (use.call.id for use in self.tools.values()))
         # A graph may write human messages of its own, such as a critic's. They are not the user's.
         new = [m for m in readable(after) if m.role != "user" or self._answers_a_pause(m)]
         answered = any(m.role == "assistant" and not m.tool_calls for m in new)
@@ -135,7 +120,7 @@ class Recorder:
         if finished and not answered:
             new += self._answer(run.output, new)
         history = [self._as_seen(m, finished=True) for m in history]
-        history = [m for m in history if m.role != "system" and m.content != _UNSEEN]
+        history = [m for m in history if m.role != "system" and m.content != UNSEEN]
         new = [self._as_seen(m, finished) for m in (*readable(asked), *new) if m.role != "system"]
         replies = self.model_calls or sum(m.role == "assistant" for m in new)
         return run.replace(
@@ -172,12 +157,16 @@ class Recorder:
         self, new: list[Message], history: list[Message], *, before_last: bool
     ) -> list[Message]:
         """Add the tool calls that left nothing in the state, such as one that raised."""
-        called = {call.id for message in (*history, *new) for call in message.tool_calls}
-        returned = {message.tool_call_id for message in new}
-        missing = []
+        said = (*history, *new)
+        answered = set(map(id, calls_answered(said).values()))
+        last_calls = {call.id: call for message in said for call in message.tool_calls}
+        waiting = {key for key, call in last_calls.items() if id(call) not in answered}
+        returned = Counter(message.tool_call_id for message in new)
+        missing, met = [], Counter[str | None]()
         for use in list(self.tools.values()):
-            if use.result and use.call.id not in returned:
-                if use.call.id not in called:
+            met[key := use.call.id] += 1
+            if use.result and met[key] > returned[key] and (key in waiting or not returned[key]):
+                if key not in waiting:
                     missing.append(Message(role="assistant", tool_calls=(use.call,)))
                 missing.append(use.result)
         at = len(new) - before_last
@@ -192,43 +181,20 @@ class Recorder:
         return [m for m in reply if not m.tool_calls and not self.screened and m not in new]
 
     def _as_seen(self, message: Message, finished: bool) -> Message:
+        shown = self.shown
         if message.role == "user":
-            return self._shown_part(message) if self.shown or self.screened else message
-        if self.screened and not self._was_shown(message):
-            if message.role == "tool" and not message.is_error:
-                return self._shown_part(message)
-            if message.role == "assistant" and not finished:
+            return shown.part_of(message) if shown.texts or self.screened else message
+        if not shown.has(message):
+            if message.role == "tool" and self._may_be_raw(message):
+                return shown.part_of(message)
+            if message.role == "assistant" and self.screened and not finished:
                 return message.replace(content="")
-        return message if message.edited else self._shown_copy(message)
+        return message if message.edited else shown.copy_of(message)
 
-    def _was_shown(self, message: Message) -> bool:
-        key = message.tool_call_id or message.id
-        return key in self.shown_by_id or message.content in self.shown
-
-    def _shown_copy(self, message: Message) -> Message:
-        """The message as a model got it, if one did and it can be told by its id."""
-        shown = self.shown_by_id.get(message.tool_call_id or message.id or "")
-        if shown is None or message.content in shown:
-            return message
-        return message.replace(content=strip_lessons(shown))
-
-    def _shown_part(self, message: Message) -> Message:
-        """The message without the words that no model got.
-
-        The prompt itself would not do: a template's words must not pass for the user's.
-        """
-        if self._was_shown(message):
-            return self._shown_copy(message)
-        if any(message.content in text for text in self.shown):
-            return message
-        shown = {word for text in self.shown for word in _words(text)}
-        kept = [_UNSEEN]
-        for word in message.content.split():
-            if _bare(word) in shown:
-                kept.append(word)
-            elif kept[-1] != _UNSEEN:
-                kept.append(_UNSEEN)
-        return message.replace(content=" ".join(kept[1:]) or _UNSEEN)
+    def _may_be_raw(self, result: Message) -> bool:
+        if result.is_error and any(result is use.result for use in self.tools.values()):
+            return False  # It was raised, so there is no other copy of it.
+        return (self.screened and not result.is_error) or self.shown.may_have_altered(result)
 
 
 def readable(messages: Iterable[Any]) -> list[Message]:
@@ -241,15 +207,6 @@ def readable(messages: Iterable[Any]) -> list[Message]:
         with suppress(InputError):
             read += read_messages([message])
     return read
-
-
-def holds(message: Any, request: Any) -> bool:
-    """Whether a prompt's message holds the request, perhaps with some words redacted."""
-    said, asked = chat.text(message), chat.text(request).strip()
-    if asked in said or chat.identity(message) == (chat.identity(request) or ""):
-        return True
-    wanted = _words(asked)
-    return len(wanted & _words(said)) >= _ALIKE * len(wanted)
 
 
 def _following(first: Sequence[Any], latest: Sequence[Any]) -> list[Any]:
@@ -271,11 +228,3 @@ def _same(one: Any, other: Any) -> bool:
 
 def _tokens(message: Any) -> int:
     return int((chat.field(message, "usage_metadata") or {}).get("total_tokens", 0))
-
-
-def _words(text: str) -> set[str]:
-    return set(map(_bare, text.split()))
-
-
-def _bare(word: str) -> str:
-    return word.strip(string.punctuation).casefold()

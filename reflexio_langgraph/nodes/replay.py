@@ -17,6 +17,7 @@ from reflexio_langgraph.context import Context
 from reflexio_langgraph.errors import ConfigurationError
 from reflexio_langgraph.governance.replay import Player, Prepare, conversation_of
 from reflexio_langgraph.learning.cleaning import clean_run
+from reflexio_langgraph.messages.trajectory import calls_answered
 from reflexio_langgraph.nodes.config import DryRun, current_dry_run
 from reflexio_langgraph.nodes.current_run import MemoryNode
 from reflexio_langgraph.nodes.internals import all_nodes, state_keys
@@ -192,14 +193,14 @@ def _input(graph: Any, past: Run, inputs: Any) -> Any:
 
 def _messages(conversation: Sequence[Message]) -> list[BaseMessage]:
     """Without tool calls and results that lack each other, which a provider would refuse."""
-    calls = {call.id for message in conversation for call in message.tool_calls}
-    answered = calls & {message.tool_call_id for message in conversation} - {None}
+    calls = calls_answered(conversation)
+    answered = set(map(id, calls.values()))
     messages: list[dict[str, Any]] = []
-    for message in conversation:
+    for at, message in enumerate(conversation):
         said: dict[str, Any] = {"role": message.role, "content": message.content}
-        if kept := [call.model_dump() for call in message.tool_calls if call.id in answered]:
+        if kept := [call.model_dump() for call in message.tool_calls if id(call) in answered]:
             messages.append(said | {"tool_calls": kept})
-        elif message.role == "tool" and message.tool_call_id in answered:
+        elif at in calls:
             messages.append(said | {"tool_call_id": message.tool_call_id})
         elif message.role in ("user", "assistant") and message.content:
             messages.append(said)

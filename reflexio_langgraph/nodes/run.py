@@ -15,7 +15,8 @@ from reflexio_langgraph.nodes.config import Caller
 from reflexio_langgraph.nodes.injection import Injector
 from reflexio_langgraph.nodes.ownership import Origin, own_part
 from reflexio_langgraph.nodes.recalling import Recaller
-from reflexio_langgraph.nodes.recorder import Recorder, holds, readable
+from reflexio_langgraph.nodes.recorder import Recorder, readable
+from reflexio_langgraph.nodes.shown import holds
 from reflexio_langgraph.nodes.threads import ThreadHistory
 from reflexio_langgraph.nodes.turn import Turn
 from reflexio_langgraph.outcomes.verdicts import Evaluator, ask_evaluator
@@ -117,7 +118,7 @@ class LiveRun:
         try:
             if self.turn.injector.is_in(prompt):
                 return list(prompt), []
-            self.recorder.note_prompt(prompt)
+            self.recorder.shown.note(prompt)
             sent, attachments = list(prompt), list[Attachment]()
             if call.purpose != "upkeep":
                 sent, attachments = yield from self._attach(prompt, call)
@@ -240,7 +241,7 @@ class LiveRun:
             return
         lessons = self.recaller.select().lessons
         # A graph that is wired rightly may still answer some turns without a model.
-        if not lessons or (watch.has_delivered and not self.recorder.shown):
+        if not lessons or (watch.has_delivered and not self.recorder.shown.texts):
             return
         if watch.has_warned:
             self.ctx.counters.add(self.ctx.ledger.layout, "faults.undelivered")

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from reflexio_langgraph.limits import clip
-from reflexio_langgraph.messages.trajectory import Step, diagnosis, steps
+from reflexio_langgraph.messages.trajectory import Step, calls_answered, diagnosis, steps
 from reflexio_langgraph.prompts import json_line
 from reflexio_langgraph.records import Run, ToolCall
 from reflexio_langgraph.settings import Settings
@@ -55,12 +55,12 @@ def message_lines(run: Run, longest: int, *, results: bool) -> dict[int, dict[st
     a model never reads, it cannot turn into a lesson.
     """
     lines = {step.turn: step_line(step, longest, results=results) for step in steps(run)}
-    calls = {call.id: call for message in run.messages for call in message.tool_calls}
+    calls = calls_answered(run.messages)
     for place, message in enumerate(run.messages):
         if message.role in ("user", "assistant") and message.content:
             lines[place] = {message.role: shorten(message.content, longest)}
         elif message.role == "tool" and place not in lines and message.corrects:
-            call = calls.get(message.tool_call_id) or ToolCall(name=message.name or "")
+            call = calls.get(place) or ToolCall(name=message.name or "")
             lines[place] = _call_line(call, longest) | {"rejected_by_the_user": True}
     return dict(sorted(lines.items()))
 

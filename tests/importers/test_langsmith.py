@@ -124,3 +124,9 @@ def test_a_threads_history_holds_no_critics_or_other_users_turn(read):
     typed = [(e.user_id, [m.content for m in e.messages if m.role == "user"]) for e in found]
     assert typed == [("ann", ["I am vegan."]), ("bob", ["Hi", "Bye"])]
     assert "vegan" not in str(found[1])
+
+
+def test_a_tools_failure_marks_its_own_result_when_calls_share_an_id(read):
+    root = ROOT | {"outputs": {"messages": [*OPENAI[:3], *OPENAI[1:]]}}
+    [found] = read([root, TOOL | {"error": "Timed out"}, TOOL | {"id": "again"}])
+    assert [each.is_error for each in found.messages if each.role == "tool"] == [True, False]
