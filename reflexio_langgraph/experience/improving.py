@@ -151,9 +151,9 @@ class _Improver:
         if not (edits := _differences(self.best, tried)):
             return "The coach had no more edits."
         gain = self._compare(f"Round {number}, trying the edits", choosing, self.best, tried)
-        self.rounds.append(Round(edits=edits, gain=gain))
-        self.runner.say(f"Round {number}: {gain}. {'Kept' if gain.is_clear else 'Not kept'}.")
-        self.best = tried if gain.is_clear else self.best
+        self.rounds.append(last := Round(edits=edits, gain=gain))
+        self.runner.say(f"Round {number}: {gain}. {'Kept' if last.kept else 'Not kept'}.")
+        self.best = tried if last.kept else self.best
         return None
 
     def _consult(self, failures: Sequence[Run], passes: Sequence[Run]) -> dict[str, Any]:
@@ -161,10 +161,10 @@ class _Improver:
         history: list[dict[str, object]] = [
             {"edits_undone_as_no_clear_gain": each.edits, "on_other_examples": str(each.gain)}
             for each in self.rounds
-            if not each.gain.is_clear
+            if not each.kept
         ]
-        if self.rounds and not (last := self.rounds[-1].gain).is_clear:
-            for what, changed in ("they_fixed", last.fixed), ("they_broke", last.broken):
+        if self.rounds and not (last := self.rounds[-1]).kept:
+            for what, changed in ("they_fixed", last.gain.fixed), ("they_broke", last.gain.broken):
                 history += (
                     {what: each.request, "answer": clip(each.after.answer, _ANSWER_CHARS)}
                     for each in changed

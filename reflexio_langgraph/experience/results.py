@@ -138,7 +138,12 @@ class Round(Record):
 
     edits: tuple[str, ...]
     gain: Gain
-    """Against the best playbook until then. The edits were kept if it `is_clear`."""
+    """Against the best playbook until then."""
+
+    @property
+    def kept(self) -> bool:
+        """Whether the gain is clear, or all that was to be had: a good agent has little to fix."""
+        return self.gain.is_clear or self.gain.before < self.gain.after == 1
 
 
 class Cost(Record):

@@ -13,6 +13,8 @@ from langgraph.graph import END, START, MessagesState, StateGraph
 from reflexio_langgraph import Run, Verdict
 from reflexio_langgraph.errors import ConfigurationError, InputError
 from reflexio_langgraph.experience import Gain
+from reflexio_langgraph.experience.examples import read_examples
+from reflexio_langgraph.experience.improving import _split
 from reflexio_langgraph.testing import ScriptedChatModel
 from tests.experience.scene import (
     EXAMPLES,
@@ -102,8 +104,20 @@ def test_the_coach_sees_what_its_undone_edits_broke(open_memory):
 def test_an_edit_that_does_not_help_is_undone_and_the_coach_is_told(open_memory):
     memory = open_memory(model={"coach": (model := coach(USELESS, GOOD))})
     found = memory.improve(graph, EXAMPLES, evaluator=in_region)
-    assert [each.gain.is_clear for each in found.rounds] == [False, True]
+    assert [each.kept for each in found.rounds] == [False, True]
     assert "Try harder." in read_by(model, 1)
+    assert [each.do for each in memory.review.candidates()] == [RULE["do"]]
+
+
+def test_an_edit_that_fixes_a_good_agents_only_failure_is_kept(memory):
+    parts, _ = _split(read_examples(EXAMPLES))
+    hard = {part[0].inputs["question"] for part in parts}
+
+    def check(run):
+        return KEY in run.answer or run.request not in hard
+
+    [only] = memory.improve(graph, EXAMPLES, evaluator=check).rounds
+    assert (len(only.gain.fixed), only.gain.is_clear, only.kept) == (1, False, True)
     assert [each.do for each in memory.review.candidates()] == [RULE["do"]]
 
 
