@@ -48,6 +48,7 @@ SQL_ARMS = {
     "langmem": optimisers.LangMemPrompt,
     "gepa": optimisers.Gepa,
     "ours": optimisers.Improve,
+    "ours-long": optimisers.ImproveAtLength,
     "langmem-self": optimisers.LangMemPrompt,
     "gepa-self": optimisers.Gepa,
     "ours-self": optimisers.Improve,

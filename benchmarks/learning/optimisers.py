@@ -15,7 +15,6 @@ from reflexio_langgraph import Reflexio, Settings, Verdict, with_lessons
 
 log = logging.getLogger(__name__)
 
-PLAYBOOK_TOKENS = 600
 SMALL_WINDOW = 16_384  # As the agent's own model is served.
 
 
@@ -95,13 +94,15 @@ class Gepa(Optimiser):
 class Improve(Optimiser):
     """`memory.improve`. Its candidates are approved if it reports a gain."""
 
+    playbook_tokens = 600
+
     def __init__(self, family, proxy, coach):
         super().__init__(family, proxy, coach)
         window = {"model_window": SMALL_WINDOW} if coach is proxy else {}
         settings = Settings(
             recall_deadline=60,
             model_timeout=PATIENCE,
-            playbook_token_budget=PLAYBOOK_TOKENS,
+            playbook_token_budget=self.playbook_tokens,
             **window,
         )
         model = {"coach": f"openai:{coach.model}@{coach.url}"}
@@ -126,6 +127,12 @@ class Improve(Optimiser):
 
     def close(self):
         self.memory.close()
+
+
+class ImproveAtLength(Improve):
+    """With the playbook's default budget, since nothing limits a peer's prompt."""
+
+    playbook_tokens = Settings().playbook_token_budget
 
 
 def _cacheable(model):
