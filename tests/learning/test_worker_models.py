@@ -10,7 +10,7 @@ import pytest
 from reflexio_langgraph import Settings
 from reflexio_langgraph.admin import Admin
 from reflexio_langgraph.errors import OutageError
-from reflexio_langgraph.learning import jobs
+from reflexio_langgraph.learning import pipeline
 from reflexio_langgraph.ledger.leases import seconds_left
 from reflexio_langgraph.testing import HashEmbeddings, ScriptedChatModel
 from tests.conversations import CORRECTED, reading
@@ -32,7 +32,7 @@ def learning(monkeypatch):
             for job in batch:
                 ctx.ledger.transact(lambda tx, job=job: tx.finish(job))
 
-        monkeypatch.setattr(jobs, "learn", learn)
+        monkeypatch.setattr(pipeline, "learn", learn)
 
     return watch
 
