@@ -86,7 +86,7 @@ def test_only_an_approved_skill_exports_and_its_text_stays_text(memory, skill, t
     path = export_skill(approved, tmp_path)
     assert path == tmp_path / f"ci-red-name-x-{skill.id[:6]}" / "SKILL.md"
     lines = path.read_text().splitlines()
-    assert lines[:2] == ["---", f"name: {path.parent.name}"]
+    assert lines[:2] == ["---", f'name: "{path.parent.name}"']
     assert (lines[3], f"2. {STEPS[1]}" in lines) == ("---", True)
 
 
@@ -103,6 +103,13 @@ def test_an_export_is_valid_whatever_its_text_holds(memory, skill, tmp_path, whe
     assert len(fields["description"].encode().decode()) <= 1024
     assert not when.isprintable() or fields["description"].startswith(f"Use when: {when[:400]}")
     assert skill.do in body
+
+
+@pytest.mark.parametrize("start", ["575032", "012345", "0b1010"])
+def test_a_name_that_looks_like_a_number_is_exported_as_text(memory, skill, tmp_path, start):
+    approved = memory.review.approve(skill.id, by="rita", when="只有中文")
+    path = export_skill(approved.replace(id=start + skill.id[6:]), tmp_path)
+    assert yaml.safe_load(path.read_text(encoding="utf-8").split("---")[1])["name"] == start
 
 
 def test_with_a_coach_it_alone_writes_the_skills(open_memory):
