@@ -77,7 +77,8 @@ def export_skill(lesson: Lesson, folder: str | Path) -> Path:
     slug = "-".join(re.findall("[a-z0-9]+", title.lower()))[: _NAME_CHARS - len(suffix) - 1]
     name = f"{slug.strip('-')}-{suffix}".lstrip("-")
     description = _yaml_string(clip(f"Use when: {title}", _DESCRIPTION_CHARS))
-    sections = [f'---\nname: "{name}"\ndescription: {description}\n---', f"# {title}", lesson.do]
+    front = f"---\nname: {_yaml_string(name)}\ndescription: {description}\n---"
+    sections = [front, f"# {title}", lesson.do]
     for heading, text in (("Why", lesson.cause), ("Expected outcome", lesson.expected)):
         if text:
             sections.append(f"## {heading}\n\n{text}")
